@@ -1,0 +1,44 @@
+//! What the built-in servers' tests share. Every helper panics on failure, as a test should.
+
+mod client;
+mod postgres;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use client::{Client, ToolResult};
+pub use postgres::Postgres;
+
+/// How long any wait may take. Generous, because test machines are often overloaded.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Polls until `condition` holds, and panics with `what` if it never does.
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// Finds `relative` in a `shared` folder beside the repository or beside one of its parents.
+///
+/// When there is none, this says that the test is skipped, or panics if `CI` is set.
+pub fn shared_path(relative: &str) -> Option<PathBuf> {
+    let found = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .map(|folder| folder.join("shared").join(relative))
+        .find(|path| path.exists());
+    if found.is_none() {
+        assert!(std::env::var_os("CI").is_none(), "../shared/{relative} is missing");
+        announce_skip(&format!("../shared/{relative} is missing"));
+    }
+    found
+}
+
+/// Says that the running test is skipped, past the test harness's capture of `eprintln!`.
+pub fn announce_skip(reason: &str) {
+    use std::io::Write;
+    let thread = std::thread::current();
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("a test"));
+}
