@@ -17,8 +17,12 @@ where
 {
     let mut arguments = arguments.unwrap_or_default();
     arguments.retain(|_, value| !value.is_null());
+    accept_whole_floats::<T>(&mut arguments);
     serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
-        let problem = error.inner().to_string();
+        let mut problem = error.inner().to_string();
+        if problem.starts_with("invalid number") {
+            problem = "expected a whole number within the range that the schema gives".into();
+        }
         let path = error.path().to_string();
         let field = match missing_field(&problem) {
             Some(name) if path == "." => name.to_owned(),
@@ -28,6 +32,18 @@ where
         };
         ToolError::invalid(&field, problem, usage(&input_schema::<T>()))
     })
+}
+
+/// JSON Schema counts `5.0` as an integer, and some clients write every number that way.
+fn accept_whole_floats<T: JsonSchema>(arguments: &mut JsonObject) {
+    for (name, value) in arguments {
+        let digits = value.as_number().and_then(|number| number.as_str().strip_suffix(".0"));
+        if let Some(whole) = digits.and_then(|digits| digits.parse::<i64>().ok())
+            && input_schema::<T>()["properties"][name]["type"] == "integer"
+        {
+            *value = whole.into();
+        }
+    }
 }
 
 /// serde reports a missing field at its parent, and names it only in the message.

@@ -56,6 +56,7 @@ mod schema;
 pub mod secrets;
 mod serve;
 mod tool;
+mod transport;
 
 pub use arguments::parse_arguments;
 pub use data_dir::data_dir;

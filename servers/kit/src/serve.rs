@@ -11,7 +11,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::ToolError;
+use crate::{ToolError, transport};
 
 /// How long abandoned work on other threads may delay the exit.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(200);
@@ -52,7 +52,7 @@ pub fn serve(server: impl ServerHandler, log_level: LevelFilter) -> ExitCode {
 fn run(server: impl ServerHandler) -> Result<(), Box<dyn Error>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
-        match server.serve(rmcp::transport::io::stdio_pipes()).await {
+        match server.serve(transport::stdio()).await {
             Ok(running) => Ok(running.waiting().await.map(drop)?),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(error.into()),
