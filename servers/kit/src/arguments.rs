@@ -58,7 +58,7 @@ fn usage(schema: &JsonObject) -> String {
         .map(|(name, property)| {
             let is_required = required.is_some_and(|names| names.iter().any(|n| n == name));
             let need = if is_required { "required" } else { "optional" };
-            match property["type"].as_str() {
+            match accepted(property) {
                 Some(kind) => format!("{name} ({kind}, {need})"),
                 None => format!("{name} ({need})"),
             }
@@ -68,4 +68,16 @@ fn usage(schema: &JsonObject) -> String {
         return "This tool takes no arguments.".into();
     }
     format!("This tool takes: {}.", arguments.join(", "))
+}
+
+/// What a property takes, in a few words: its choices, its type, or its alternatives' types.
+fn accepted(property: &Value) -> Option<String> {
+    let options: Vec<String> = if let Some(choices) = property["enum"].as_array() {
+        choices.iter().map(Value::to_string).collect()
+    } else if let Some(alternatives) = property["anyOf"].as_array() {
+        alternatives.iter().map(accepted).collect::<Option<_>>()?
+    } else {
+        vec![property["type"].as_str()?.to_owned()]
+    };
+    Some(options.join(" or "))
 }

@@ -79,6 +79,15 @@ fn bad_calls_are_explained_and_the_server_goes_on() {
 }
 
 #[test]
+fn a_hint_says_what_an_argument_takes() {
+    let mut client = Client::ready();
+    let error = client.refusal("get_system_info", json!({"paths": 1}));
+    assert_eq!(error["hint"], "This tool takes: paths (string or array, optional).");
+    let error = client.refusal("list_processes", json!({"sort_by": 1}));
+    assert!(error["hint"].as_str().unwrap().contains(r#"sort_by ("cpu" or "memory", optional)"#));
+}
+
+#[test]
 fn requests_already_read_are_answered_before_the_exit() {
     let mut client = Client::ready();
     let params = json!({"name": "get_system_info"});
