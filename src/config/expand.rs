@@ -1,0 +1,66 @@
+//! `${VAR}`, `${VAR:-default}` and `~`. Anything else, `$VAR` and `$(…)` included, stays as it is.
+
+use std::path::Path;
+
+/// The name of a variable that has no value and no default.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Unset(pub String);
+
+enum Piece<'a> {
+    Text(&'a str),
+    Variable { name: &'a str, default: Option<&'a str> },
+}
+
+/// Values are not expanded again. `$${` stands for a literal `${`.
+pub fn expand(text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<String, Unset> {
+    let value = |piece| match piece {
+        Piece::Text(text) => Ok(text.to_owned()),
+        Piece::Variable { name, default: None } => lookup(name).ok_or_else(|| Unset(name.into())),
+        Piece::Variable { name, default: Some(default) } => {
+            Ok(lookup(name).filter(|value| !value.is_empty()).unwrap_or_else(|| default.into()))
+        }
+    };
+    pieces(text).into_iter().map(value).collect()
+}
+
+pub fn variables_in(text: &str) -> impl Iterator<Item = &str> {
+    pieces(text).into_iter().filter_map(|piece| match piece {
+        Piece::Variable { name, .. } => Some(name),
+        Piece::Text(_) => None,
+    })
+}
+
+/// Replaces a leading `~` that stands alone or before a `/`.
+pub fn expand_home(text: &str, user_home: &Path) -> String {
+    match text.strip_prefix('~') {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => {
+            format!("{}{rest}", user_home.display())
+        }
+        _ => text.to_owned(),
+    }
+}
+
+pub(super) fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+fn pieces(mut rest: &str) -> Vec<Piece<'_>> {
+    let mut pieces = Vec::new();
+    while let Some((before, after)) = rest.split_once("${") {
+        let literal = before.strip_suffix('$');
+        pieces.push(Piece::Text(literal.unwrap_or(before)));
+        let (piece, remainder) =
+            variable(after).filter(|_| literal.is_none()).unwrap_or((Piece::Text("${"), after));
+        pieces.push(piece);
+        rest = remainder;
+    }
+    pieces.push(Piece::Text(rest));
+    pieces
+}
+
+fn variable(text: &str) -> Option<(Piece<'_>, &str)> {
+    let (inside, rest) = text.split_once('}')?;
+    let (name, default) = inside.split_once(":-").map_or((inside, None), |(n, d)| (n, Some(d)));
+    is_variable_name(name).then_some((Piece::Variable { name, default }, rest))
+}

@@ -1,0 +1,20 @@
+//! The config file and the secrets beside it.
+
+mod expand;
+mod parse;
+mod reader;
+mod secrets;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod types;
+pub mod units;
+
+pub use expand::{Unset, expand, expand_home, variables_in};
+pub use parse::check_name;
+pub use secrets::Secrets;
+pub use settings::Settings;
+pub use types::*;
+
+/// The config that applies while there is no file, and that the first edit starts from.
+pub const DEFAULT: &str = include_str!("../../config.toml");

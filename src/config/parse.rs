@@ -1,0 +1,282 @@
+//! From the text of `config.toml` to a checked [`Config`].
+
+use std::collections::HashMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::reader::{Field, Source, Table};
+use super::*;
+use crate::problem::Result;
+use crate::wire::Revision;
+
+const TIMING_KEYS: [&str; 4] = ["idle_timeout", "startup_timeout", "call_timeout", "max_lifetime"];
+const SERVER_KEYS: [&str; 18] = [
+    "builtin",
+    "command",
+    "args",
+    "url",
+    "headers",
+    "env",
+    "cwd",
+    "enabled",
+    "prefix",
+    "start",
+    "scope",
+    "protocol",
+    "max_memory",
+    "tools",
+    "overrides",
+    "rate_limits",
+    "pin",
+    "sandbox",
+];
+const MAX_CALLS_IN_WINDOW: u32 = 1_000_000;
+
+/// Server, prefix and profile names become parts of tool names, file names and URLs.
+pub fn check_name(name: &str) -> Result<(), &'static str> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if is_plain && (1..=64).contains(&name.len()) && !name.starts_with('-') {
+        return Ok(());
+    }
+    Err("a name has 1 to 64 letters, digits, `_` or `-`, and does not start with `-`")
+}
+
+impl Config {
+    /// `path` only names the file in errors.
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
+        let source = Source { path, text };
+        let document = toml_edit::Document::parse(text).map_err(|error| {
+            let problem = source.problem(error.span(), error.message().trim_end());
+            if error.message().contains("escape") || error.message().contains("unicode") {
+                return problem.hint("Put text with backslashes in 'single quotes'.");
+            }
+            problem
+        })?;
+        let known = ["defaults", "servers", "profiles", "http", "limits", "usage", "daemon"];
+        let top = Field::root(source, document.as_item()).table(&known)?;
+        let defaults = top.or_default("defaults", |it| it.table(&TIMING_KEYS))?;
+        let defaults = timing(&defaults, Timing::default())?;
+        Ok(Self {
+            servers: top.or_default("servers", |it| servers(it, defaults))?,
+            profiles: top.or_default("profiles", |it| it.map(profile))?,
+            http: top.get("http", http)?,
+            limits: top.or_default("limits", limits)?,
+            usage: top.or_default("usage", usage)?,
+            daemon: top.or_default("daemon", daemon)?,
+        })
+    }
+}
+
+fn servers(field: &Field, defaults: Timing) -> Result<Vec<Arc<Server>>> {
+    let known = [&SERVER_KEYS[..], &TIMING_KEYS].concat();
+    let mut prefixes = HashMap::new();
+    let mut servers = Vec::new();
+    for member in field.members()? {
+        let server = server(&member, &member.table(&known)?, defaults)?;
+        if !server.prefix.is_empty()
+            && let Some(owner) = prefixes.insert(server.prefix.replace('-', "_"), member.key)
+        {
+            let clash = format!("the prefix {:?} clashes with server {owner:?}", server.prefix);
+            let fix = "Give one of them another name or `prefix`; `-` and `_` count as the same.";
+            return Err(member.problem(clash).hint(fix));
+        }
+        servers.push(Arc::new(server));
+    }
+    Ok(servers)
+}
+
+fn server(field: &Field, table: &Table, defaults: Timing) -> Result<Server> {
+    check_name(field.key).map_err(|rule| field.problem(rule))?;
+    let transport = transport(field, table)?;
+    let starts = [("on-demand", Start::OnDemand), ("always", Start::Always)];
+    let scopes =
+        [("shared", Scope::Shared), ("project", Scope::Project), ("client", Scope::Client)];
+    let scope = table.or("scope", |it| it.choice(&scopes), Scope::Shared)?;
+    if transport == Transport::Builtin(Builtin::Store) && scope != Scope::Shared {
+        return Err(field.problem("the store is always shared").hint("Remove `scope`."));
+    }
+    let mut protocols = vec![("auto", None)];
+    protocols.extend(Revision::ALL.map(|revision| (revision.as_str(), Some(revision))));
+    Ok(Server {
+        name: field.key.into(),
+        transport,
+        env: table.or_default("env", |it| it.map(variable))?,
+        cwd: table.get("cwd", Field::text)?,
+        enabled: table.or("enabled", Field::flag, true)?,
+        prefix: table.or("prefix", prefix, field.key.into())?,
+        start: table.or("start", |it| it.choice(&starts), Start::OnDemand)?,
+        scope,
+        protocol: table.or_default("protocol", |it| it.choice(&protocols))?,
+        timing: timing(table, defaults)?,
+        max_memory: table.get("max_memory", Field::size)?,
+        tools: table.or_default("tools", filter)?,
+        overrides: table.or_default("overrides", |it| it.map(tool_override))?,
+        rate_limits: table
+            .or_default("rate_limits", |it| it.members()?.iter().map(rate).collect())?,
+        pin: table.or_default("pin", Field::flag)?,
+        sandbox: table.get("sandbox", sandbox)?,
+    })
+}
+
+fn transport(field: &Field, table: &Table) -> Result<Transport> {
+    let filled = |field: &Field| {
+        Some(field.text()?).filter(|it| !it.trim().is_empty()).ok_or(field.problem("is empty"))
+    };
+    let given = (table.field("builtin"), table.field("command"), table.field("url"));
+    let (transport, misplaced): (_, &[&str]) = match given {
+        (Some(kind), None, None) => {
+            let kind = kind.choice(&Builtin::ALL.map(|kind| (kind.as_str(), kind)))?;
+            (Transport::Builtin(kind), &["args", "headers"])
+        }
+        (None, Some(command), None) => {
+            let args = table.or_default("args", Field::list)?;
+            (Transport::Command { command: filled(command)?, args }, &["headers"])
+        }
+        (None, None, Some(url)) => {
+            let headers = table.or_default("headers", |it| it.map(Field::scalar))?;
+            (Transport::Url { url: filled(url)?, headers }, &["args", "sandbox"])
+        }
+        _ => return Err(field.expected("exactly one of `command`, `url` and `builtin`")),
+    };
+    match misplaced.iter().find_map(|key| table.field(key)) {
+        Some(key) => {
+            let reason = format!("does not apply to {} servers", transport.label());
+            Err(key.problem(reason).hint("Remove it."))
+        }
+        None => Ok(transport),
+    }
+}
+
+fn variable(field: &Field) -> Result<String> {
+    if field.key.is_empty() || field.key.contains(['=', '\0']) {
+        return Err(field.problem("a variable's name cannot be empty or hold `=`"));
+    }
+    field.scalar()
+}
+
+fn prefix(field: &Field) -> Result<String> {
+    let prefix = field.text()?;
+    if !prefix.is_empty() {
+        check_name(&prefix).map_err(|rule| field.problem(rule))?;
+    }
+    Ok(prefix)
+}
+
+fn timing(table: &Table, defaults: Timing) -> Result<Timing> {
+    Ok(Timing {
+        idle_timeout: table.or("idle_timeout", Field::duration_or_never, defaults.idle_timeout)?,
+        startup_timeout: table.or("startup_timeout", Field::duration, defaults.startup_timeout)?,
+        call_timeout: table.or("call_timeout", Field::duration, defaults.call_timeout)?,
+        max_lifetime: table.or("max_lifetime", Field::duration_or_never, defaults.max_lifetime)?,
+    })
+}
+
+fn filter(field: &Field) -> Result<Filter> {
+    let table = field.table(&["include", "exclude"])?;
+    Ok(Filter {
+        include: table.get("include", Field::globs)?,
+        exclude: table.or_default("exclude", Field::globs)?,
+    })
+}
+
+fn tool_override(field: &Field) -> Result<Override> {
+    let table = field.table(&["name", "description"])?;
+    let name = |field: &Field| {
+        let name = field.text()?;
+        check_name(&name).map(|()| name).map_err(|rule| field.problem(rule))
+    };
+    Ok(Override {
+        name: table.get("name", name)?,
+        description: table.get("description", Field::text)?,
+    })
+}
+
+fn rate(field: &Field) -> Result<RateLimit> {
+    let rate = units::rate(&field.scalar()?).filter(|it| (1..=MAX_CALLS_IN_WINDOW).contains(&it.0));
+    let (calls, window) = rate.ok_or_else(|| {
+        field.expected("1 to 1000000 calls in a period, such as \"5/m\" or \"100/h\"")
+    })?;
+    Ok(RateLimit { tools: Glob::new(field.key), calls, window })
+}
+
+fn sandbox(field: &Field) -> Result<Sandbox> {
+    let table = field.table(&["read", "write", "network"])?;
+    Ok(Sandbox {
+        read: table.or_default("read", Field::list)?,
+        write: table.or_default("write", Field::list)?,
+        network: table.or_default("network", Field::flag)?,
+    })
+}
+
+fn profile(field: &Field) -> Result<Profile> {
+    check_name(field.key).map_err(|rule| field.problem(rule))?;
+    let table = field.table(&["servers", "tools", "mode", "visible"])?;
+    let modes = [("list", Mode::List), ("search", Mode::Search)];
+    Ok(Profile {
+        servers: table.get("servers", Field::list)?,
+        tools: table.or_default("tools", filter)?,
+        mode: table.or("mode", |it| it.choice(&modes), Mode::List)?,
+        visible: table.or_default("visible", Field::globs)?,
+    })
+}
+
+fn http(field: &Field) -> Result<Http> {
+    let known = ["listen", "auth", "tls_cert", "tls_key", "allowed_hosts", "allowed_origins"];
+    let table = field.table(&known)?;
+    let address = |field: &Field| {
+        let address = field.scalar()?.replace("localhost:", "127.0.0.1:").parse();
+        address.map_err(|_| field.expected("an IP address and a port, such as \"127.0.0.1:8765\""))
+    };
+    let listen = table.or("listen", address, SocketAddr::from((Ipv4Addr::LOCALHOST, 8765)))?;
+    let auth = |field: &Field| match field
+        .choice(&[("token", Auth::Token), ("none", Auth::None)])?
+    {
+        Auth::None if !listen.ip().is_loopback() => Err(field
+            .problem(format_args!("\"none\" is allowed on loopback only, and {listen} is not"))
+            .hint("Use auth = \"token\" with `mcpvisor token add NAME`, or listen on 127.0.0.1.")),
+        auth => Ok(auth),
+    };
+    let tls = match (table.get("tls_cert", Field::text)?, table.get("tls_key", Field::text)?) {
+        (Some(cert), Some(key)) => Some(Tls { cert, key }),
+        (None, None) => None,
+        _ => return Err(field.expected("both `tls_cert` and `tls_key`, or neither")),
+    };
+    Ok(Http {
+        listen,
+        auth: table.or("auth", auth, Auth::Token)?,
+        tls,
+        allowed_hosts: table.or_default("allowed_hosts", Field::list)?,
+        allowed_origins: table.or_default("allowed_origins", Field::list)?,
+    })
+}
+
+fn limits(field: &Field) -> Result<Limits> {
+    let (table, usual) =
+        (field.table(&["max_frame", "max_result", "max_name"])?, Limits::default());
+    let size = |field: &Field| match field.size()? {
+        size @ ..=0x2000_0000 => Ok(size as usize),
+        _ => Err(field.expected("at most \"512MiB\"")),
+    };
+    Ok(Limits {
+        max_frame: table.or("max_frame", size, usual.max_frame)?,
+        max_result: table.or("max_result", size, usual.max_result)?,
+        max_name: table.or("max_name", |it| it.number(16..=128), usual.max_name)?,
+    })
+}
+
+fn usage(field: &Field) -> Result<Usage> {
+    let (table, usual) = (field.table(&["retention", "arguments"])?, Usage::default());
+    Ok(Usage {
+        retention: table.or("retention", Field::duration, usual.retention)?,
+        arguments: table.or("arguments", Field::flag, usual.arguments)?,
+    })
+}
+
+fn daemon(field: &Field) -> Result<Daemon> {
+    let (table, usual) = (field.table(&["idle_exit", "drain_timeout"])?, Daemon::default());
+    Ok(Daemon {
+        idle_exit: table.or("idle_exit", Field::duration_or_never, usual.idle_exit)?,
+        drain_timeout: table.or("drain_timeout", Field::duration, usual.drain_timeout)?,
+    })
+}

@@ -1,0 +1,5 @@
+//! Wires everything together.
+
+mod engine;
+
+pub use engine::{Engine, check_alone};

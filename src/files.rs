@@ -1,0 +1,136 @@
+//! Reading files as people save them, and writing them so that a crash loses nothing.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::problem::{Context, Problem, Result};
+
+/// The largest text file that is read.
+const MAX_TEXT: u64 = 64 << 20;
+
+/// The text of a UTF-8 or UTF-16 file without its byte order mark, or `None` if there is no file.
+pub fn read_text(path: &Path) -> Result<Option<String>> {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(MAX_TEXT + 1).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        read => read.cannot(format_args!("read {}", path.display()))?,
+    };
+    if bytes.len() as u64 > MAX_TEXT {
+        return Err(Problem::new(format!("{} is larger than 64 MiB", path.display())));
+    }
+    decode(bytes).map(Some).map_err(|line| {
+        Problem::new(format!("{}:{line}: this is neither UTF-8 nor UTF-16", path.display()))
+            .hint("Save the file as UTF-8.")
+    })
+}
+
+/// Fails with the number of the first line that cannot be decoded.
+fn decode(bytes: Vec<u8>) -> Result<String, usize> {
+    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
+        _ => {
+            return String::from_utf8(bytes).map(without_bom).map_err(|error| {
+                let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+                1 + memchr::memchr_iter(b'\n', good).count()
+            });
+        }
+    };
+    let mut text = String::new();
+    for character in char::decode_utf16(bytes.as_chunks().0.iter().map(|pair| unit(*pair))) {
+        let character = character.map_err(|_| 1 + text.matches('\n').count())?;
+        text.push(character);
+    }
+    Ok(without_bom(text))
+}
+
+fn without_bom(text: String) -> String {
+    if text.starts_with('\u{feff}') { text.trim_start_matches('\u{feff}').into() } else { text }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    /// On the disk before the call returns.
+    Synced,
+    /// May be lost or empty after a power cut, which is fine for a cache.
+    Disposable,
+}
+
+/// Replaces a file in one step. It keeps its mode, its owner and any symlink that leads to it; a
+/// new file, and any new folder on the way, is for its owner alone.
+pub fn replace(path: &Path, contents: &[u8], durability: Durability) -> Result<()> {
+    static SERIAL: AtomicU64 = AtomicU64::new(0);
+    let target = follow_links(path);
+    let folder = target.parent().unwrap_or(Path::new("."));
+    let unique = format!(".mcpvisor-{}-{}.tmp", std::process::id(), SERIAL.fetch_add(1, Relaxed));
+    let draft = folder.join(unique);
+    let write = || {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let mut options = OpenOptions::new();
+        let mut file = options.write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        if let Ok(old) = fs::metadata(&target) {
+            // Only root can give a file away, and only root could have taken it over.
+            let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
+            file.set_permissions(old.permissions())?;
+        }
+        file.write_all(contents)?;
+        if durability == Durability::Synced {
+            file.sync_all()?;
+        }
+        fs::rename(&draft, &target)?;
+        if durability == Durability::Synced {
+            File::open(folder)?.sync_all()?;
+        }
+        io::Result::Ok(())
+    };
+    write()
+        .inspect_err(|_| drop(fs::remove_file(&draft)))
+        .cannot(format_args!("write {}", path.display()))
+}
+
+/// Where a chain of symlinks ends, even if nothing is there yet.
+pub fn follow_links(path: &Path) -> PathBuf {
+    let mut path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    for _ in 0..40 {
+        let Ok(next) = fs::read_link(&path) else { break };
+        path.pop();
+        path.push(next);
+    }
+    path
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn every_common_encoding_reads_alike() {
+        let text = "a = \"é\"\r\n";
+        for marked in [text.to_owned(), format!("\u{feff}{text}")] {
+            let little = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+            let big = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
+            for bytes in [little, big, marked.into_bytes()] {
+                assert_eq!(decode(bytes).as_deref(), Ok(text));
+            }
+        }
+        assert_eq!(decode(b"a\nb\xe9".to_vec()), Err(2));
+    }
+
+    #[test]
+    fn replacing_keeps_the_link_and_the_mode() {
+        let folder = tempfile::tempdir().unwrap();
+        let (real, link) = (folder.path().join("real"), folder.path().join("link"));
+        fs::write(&real, "old").unwrap();
+        fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
+        std::os::unix::fs::symlink("real", &link).unwrap();
+        replace(&link, b"new", Durability::Synced).unwrap();
+        assert!(link.is_symlink());
+        assert_eq!(fs::read_to_string(&real).unwrap(), "new");
+        assert_eq!(real.metadata().unwrap().mode() & 0o777, 0o640);
+    }
+}

@@ -1,0 +1,80 @@
+//! Where the config and the state live.
+//!
+//! No path comes from `XDG_*` or `TMPDIR`: some clients strip those and others keep them, so one
+//! user would get two daemons.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use crate::problem::{Context, Problem, Result};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Home {
+    /// The user's home folder.
+    pub user: PathBuf,
+    /// `MCPVISOR_HOME`, made absolute.
+    pub explicit: Option<PathBuf>,
+    pub config_dir: PathBuf,
+    pub state: PathBuf,
+}
+
+impl Home {
+    pub fn from_env() -> Result<Self> {
+        let user = std::env::home_dir().filter(|user| user.is_absolute());
+        match (std::env::var_os("MCPVISOR_HOME").filter(|dir| !dir.is_empty()), user) {
+            (Some(dir), user) => {
+                // A client's config passes `~` on without a shell to expand it.
+                let dir = match (Path::new(&dir).strip_prefix("~"), &user) {
+                    (Ok(rest), Some(user)) => user.join(rest),
+                    _ => std::path::absolute(&dir).cannot("resolve MCPVISOR_HOME")?,
+                };
+                Ok(Self::under(&dir, user.unwrap_or_else(|| dir.clone())))
+            }
+            (None, Some(user)) => Ok(Self {
+                config_dir: user.join(".config/mcpvisor"),
+                state: user.join(".local/state/mcpvisor"),
+                explicit: None,
+                user,
+            }),
+            (None, None) => {
+                Err(Problem::new("cannot find the home folder").hint("Set HOME or MCPVISOR_HOME."))
+            }
+        }
+    }
+
+    pub fn under(dir: &Path, user: PathBuf) -> Self {
+        Self { user, explicit: Some(dir.into()), config_dir: dir.into(), state: dir.join("state") }
+    }
+
+    /// Creates the state folder, for its owner alone.
+    pub fn create_state(&self) -> Result<()> {
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(&self.state);
+        created.cannot(format_args!("create {}", self.state.display()))
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.config_dir.join("config.toml")
+    }
+
+    pub fn secrets(&self) -> PathBuf {
+        self.config_dir.join(".env")
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.state.join("daemon.sock")
+    }
+
+    pub fn daemon_log(&self) -> PathBuf {
+        self.state.join("daemon.log")
+    }
+
+    pub fn server_log(&self, server: &str) -> PathBuf {
+        self.state.join("logs").join(format!("{server}.log"))
+    }
+
+    /// A built-in server's `MCPVISOR_DATA_DIR`.
+    pub fn server_data(&self, server: &str) -> PathBuf {
+        self.state.join("servers").join(server)
+    }
+}

@@ -1,0 +1,129 @@
+//! How fronts and links reach the daemon's loop, and how frames come back to them.
+
+mod queue;
+mod stream;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+pub use queue::{Delivery, Inbox, Outbox, queue};
+pub use stream::{FrameReader, write_lines};
+
+use crate::config::Settings;
+use crate::control::{Answer, Command};
+use crate::problem::Problem;
+use crate::router::{ClientId, Event, Peer};
+use crate::wire::{Gauge, Incoming};
+
+/// Senders wait beyond this many inputs, so a flood slows only its own source.
+const WAITING_INPUTS: usize = 256;
+
+pub enum Input {
+    Connect {
+        client: ClientId,
+        peer: Peer,
+        outbox: Outbox,
+    },
+    Event(Event),
+    Command(Command, oneshot::Sender<Answer>),
+    /// The desktop's variables, from a greeting.
+    Desktop(BTreeMap<String, String>),
+    /// The HTTP listener's address if there is one, or why it could not be opened.
+    Listening(Result<Option<SocketAddr>, Problem>),
+}
+
+#[derive(Clone)]
+pub struct Hub {
+    inputs: mpsc::Sender<Input>,
+    settings: watch::Receiver<Arc<Settings>>,
+    budget: Gauge,
+    clients_so_far: Arc<AtomicU64>,
+    stopping: CancellationToken,
+}
+
+impl Hub {
+    pub fn new(settings: watch::Receiver<Arc<Settings>>) -> (Self, mpsc::Receiver<Input>) {
+        let (inputs, receiver) = mpsc::channel(WAITING_INPUTS);
+        (
+            Self {
+                inputs,
+                settings,
+                budget: Gauge::default(),
+                clients_so_far: Arc::default(),
+                stopping: CancellationToken::new(),
+            },
+            receiver,
+        )
+    }
+
+    /// The last good settings.
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.borrow().clone()
+    }
+
+    pub fn watch_settings(&self) -> watch::Receiver<Arc<Settings>> {
+        self.settings.clone()
+    }
+
+    /// The daemon-wide budget that every buffer draws on.
+    pub fn budget(&self) -> &Gauge {
+        &self.budget
+    }
+
+    /// Cancelled when the daemon begins to stop. Fronts then take no new connections.
+    pub fn stopping(&self) -> &CancellationToken {
+        &self.stopping
+    }
+
+    pub async fn send(&self, input: Input) {
+        // Once the loop has ended, nothing is left to tell.
+        let _ = self.inputs.send(input).await;
+    }
+
+    pub async fn report(&self, event: Event) {
+        self.send(Input::Event(event)).await;
+    }
+
+    pub async fn command(&self, command: Command) -> Answer {
+        let (answer, answered) = oneshot::channel();
+        self.send(Input::Command(command, answer)).await;
+        answered.await.unwrap_or_else(|_| Err(Problem::new("the daemon is stopping")))
+    }
+
+    /// Opens a client. The inbox ends when the daemon stops, or gives up on the client.
+    pub async fn connect(&self, peer: Peer) -> (Connection, Inbox) {
+        let client = ClientId(self.clients_so_far.fetch_add(1, Relaxed));
+        let (outbox, inbox) = queue(&self.budget);
+        self.send(Input::Connect { client, peer, outbox }).await;
+        (Connection { hub: self.clone(), client }, inbox)
+    }
+}
+
+/// A client's way in. Dropping it cancels the client's calls.
+pub struct Connection {
+    hub: Hub,
+    client: ClientId,
+}
+
+impl Connection {
+    pub async fn submit(&self, incoming: Incoming) {
+        self.hub.report(Event::FromClient { client: self.client, incoming }).await;
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        let left = Input::Event(Event::Disconnected { client: self.client });
+        if let Err(mpsc::error::TrySendError::Full(left)) = self.hub.inputs.try_send(left)
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let hub = self.hub.clone();
+            runtime.spawn(async move { hub.send(left).await });
+        }
+    }
+}

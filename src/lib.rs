@@ -1,0 +1,23 @@
+//! The inside of the `mcpvisor` binary. This is no API: it may change in any release.
+#![doc(hidden)]
+
+pub mod config;
+pub mod control;
+pub mod daemon;
+pub mod files;
+pub mod front;
+pub mod home;
+pub mod hub;
+pub mod os;
+pub mod policy;
+pub mod problem;
+pub mod router;
+pub mod supervisor;
+pub mod text;
+pub mod upstream;
+pub mod wire;
+
+#[cfg(test)]
+mod testing;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,1 @@
+//! The only place with Linux-only calls or `unsafe`. Each has a plain Unix fallback beside it.

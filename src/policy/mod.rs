@@ -1,0 +1,4 @@
+//! Who may do what, and what may be shown.
+
+pub mod rate;
+pub mod redact;

@@ -1,0 +1,1 @@
+//! A child's life: its state machine, its environment and its keeper.

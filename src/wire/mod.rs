@@ -1,0 +1,27 @@
+//! JSON-RPC frames over raw bytes, and the revisions of MCP.
+//!
+//! Nothing here parses a payload into a tree: a frame is scanned once, and the values in it stay
+//! slices of the bytes that arrived.
+
+mod failure;
+mod frame;
+mod gauge;
+mod lines;
+mod message;
+mod object;
+mod revision;
+mod scan;
+mod skim;
+#[cfg(test)]
+mod tests;
+pub mod translate;
+
+pub use failure::{Code, Failure, RpcError};
+pub use frame::{Frame, Id, Incoming, MAX_BATCH, Outcome, Rejected};
+pub use gauge::{Charge, Gauge};
+pub use lines::Lines;
+pub use message::Message;
+pub use object::Object;
+pub use revision::{LogLevel, Revision, meta};
+pub use scan::{Fault, MAX_DEPTH};
+pub use skim::Skimmer;
