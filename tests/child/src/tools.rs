@@ -1,0 +1,107 @@
+//! The tools that main.rs documents.
+
+use std::collections::BTreeMap;
+use std::io::{Write, stderr, stdout};
+use std::time::Duration;
+use std::{env, process, thread};
+
+use serde_json::{Value, json};
+use signal_hook::consts::SIGSTOP;
+use signal_hook::low_level::raise;
+
+use crate::server::{Answer, Server, member, tool_named};
+use crate::{allocate, detach, hang, wait_for_file};
+
+pub const NAMES: &str = "echo,frame,result,error,fail,pid,cwd,args,env,sleep,hang,crash,big,\
+    progress,log,stderr,set_tools,send,ask,flood,close_stdout,freeze,detach,allocate";
+
+pub fn call(server: &Server, params: &Value, frame: &str) -> Answer {
+    let arguments = &params["arguments"];
+    arguments["gate"].as_str().into_iter().for_each(wait_for_file);
+    let text = |name: &str| arguments[name].as_str().unwrap_or_default().to_owned();
+    let number = |name: &str| arguments[name].as_u64();
+    let pause = || thread::sleep(Duration::from_millis(number("ms").unwrap_or(0)));
+    let done = |()| "done".to_owned();
+    let said = match params["name"].as_str().unwrap_or_default() {
+        "frame" => frame.into(),
+        "result" => return Ok(text("json")),
+        "error" => return Err(text("json")),
+        "fail" => return Ok(json!({"content": content("failed"), "isError": true}).to_string()),
+        "pid" => process::id().to_string(),
+        "cwd" => env::current_dir().unwrap().display().to_string(),
+        "args" => json!(env::args().skip(1).collect::<Vec<_>>()).to_string(),
+        "env" if arguments["name"].is_string() => env::var(text("name")).unwrap_or_default(),
+        "env" => json!(env::vars().collect::<BTreeMap<_, _>>()).to_string(),
+        "sleep" => {
+            pause();
+            "slept".into()
+        }
+        "hang" => hang(),
+        "crash" => {
+            arguments["stderr"].as_str().into_iter().for_each(|line| eprintln!("{line}"));
+            number("signal").into_iter().for_each(|signal| raise(signal as i32).unwrap());
+            process::exit(number("status").unwrap_or(3) as i32)
+        }
+        "big" => "x".repeat(number("bytes").unwrap() as usize),
+        "progress" => {
+            let (token, total) = (&params["_meta"]["progressToken"], number("steps").unwrap_or(3));
+            done((1..=total).for_each(|step| {
+                pause();
+                let progress = json!({"progressToken": token, "progress": step, "total": total});
+                if !token.is_null() {
+                    server.notify("notifications/progress", progress);
+                }
+            }))
+        }
+        "log" => done(log(server, arguments["level"].as_str().unwrap_or("info"), &text("text"))),
+        "stderr" => done(writeln!(stderr(), "{}", text("text")).unwrap()),
+        "set_tools" => done(set_tools(server, arguments)),
+        "send" => done(server.send(&text("line"))),
+        "ask" => server.ask(&arguments["method"], &arguments["params"]),
+        "flood" => done(flood(server, &text("what"), number("bytes").unwrap_or(u64::MAX))),
+        "close_stdout" => {
+            rustix::stdio::dup2_stdout(std::fs::File::create("/dev/null").unwrap()).unwrap();
+            hang()
+        }
+        "freeze" => done(raise(SIGSTOP).unwrap()),
+        "detach" => detach(number("bytes").unwrap_or(0)),
+        "allocate" => done(allocate(number("bytes").unwrap())),
+        _ => member(frame, "params").and_then(|it| member(it, "arguments")).unwrap_or("").into(),
+    };
+    Ok(json!({"content": content(&said)}).to_string())
+}
+
+fn content(text: &str) -> Value {
+    json!([{"type": "text", "text": text}])
+}
+
+fn log(server: &Server, level: &str, text: &str) {
+    server.notify("notifications/message", json!({"level": level, "data": text}));
+}
+
+fn set_tools(server: &Server, arguments: &Value) {
+    let tools = arguments["tools"].as_array().unwrap().iter();
+    *server.tools.lock().unwrap() =
+        tools.map(|tool| tool.as_str().map_or(tool.clone(), tool_named)).collect();
+    if arguments["quiet"] != true {
+        server.notify("notifications/tools/list_changed", json!({}));
+    }
+}
+
+fn flood(server: &Server, what: &str, bytes: u64) {
+    let piece = "x".repeat(1023);
+    let lines = format!("{}\n", &piece[..63]).repeat(16);
+    for _ in 0..bytes.div_ceil(1024) {
+        match what {
+            "stderr" => stderr().write_all(lines.as_bytes()).unwrap(),
+            "stderr_line" => stderr().write_all(piece.as_bytes()).unwrap(),
+            "line" => stdout().write_all(piece.as_bytes()).unwrap(),
+            _ => log(server, "info", &piece),
+        }
+    }
+    match what {
+        "stderr_line" => eprintln!(),
+        "line" => server.send(""),
+        _ => {}
+    }
+}
