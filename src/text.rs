@@ -44,6 +44,21 @@ pub fn visible(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
+/// Like [`visible`] for the text of a JSON value, which keeps its meaning.
+pub fn visible_json(json: &str) -> String {
+    let mut shown = String::with_capacity(json.len());
+    for character in json.chars() {
+        if is_hidden(character) {
+            let mut units = [0; 2];
+            let units = character.encode_utf16(&mut units).iter();
+            shown.extend(units.map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
 fn is_hidden(character: char) -> bool {
     (character.is_control() && !matches!(character, '\n' | '\t'))
         || matches!(u32::from(character),
@@ -58,5 +73,6 @@ mod tests {
     fn hidden_characters_are_spelled_out() {
         let shown = super::visible("é\n\u{1b}[2J\u{202e}\u{e0041}");
         assert_eq!(shown, "é\n\\u{1b}[2J\\u{202e}\\u{e0041}");
+        assert_eq!(super::visible_json("\"é\u{9b}\u{e0041}\""), r#""é\u009b\udb40\udc41""#);
     }
 }

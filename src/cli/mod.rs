@@ -1,0 +1,100 @@
+//! The command line. It parses and prints; what a command does lives elsewhere.
+
+mod manuals;
+pub mod output;
+pub mod prompt;
+mod server;
+pub mod table;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::problem::Problem;
+
+const EXAMPLES: &str = "\
+Examples:
+  mcpvisor mcp add time -- uvx mcp-server-time     Add a server
+  mcpvisor tools                                   See every tool
+  mcpvisor call get_system_info                    Try one";
+
+/// One MCP server that stands for all the others, and starts them on demand
+#[derive(Parser)]
+#[command(name = "mcpvisor", version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a built-in server alone, on standard input and output
+    Server(server::Args),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    #[command(hide = true)]
+    Man,
+}
+
+/// Why a command did not succeed.
+pub enum Error {
+    /// Exit code 1.
+    Failed(Problem),
+    /// Exit code 2.
+    WrongCall(Problem),
+    /// Exit code 1; the output has already said why.
+    Reported,
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self::Failed(problem)
+    }
+}
+
+pub type Outcome = Result<(), Error>;
+
+/// `args` begin with the program's name.
+pub fn main(args: Vec<OsString>) -> ExitCode {
+    let words = args.get(1..).unwrap_or_default();
+    let command = without_clap(words).unwrap_or_else(|| Cli::parse_from(&args).command);
+    run(command).unwrap_or_else(report)
+}
+
+/// The commands that run for every client and every child skip building clap's tree.
+fn without_clap(words: &[OsString]) -> Option<Command> {
+    let (name, rest) = words.split_first()?;
+    match name.to_str()? {
+        "server" => server::Args::plain(rest).map(Command::Server),
+        _ => None,
+    }
+}
+
+fn run(command: Command) -> Result<ExitCode, Error> {
+    match command {
+        Command::Server(args) => return Ok(server::run(args)?),
+        Command::Completions { shell } => manuals::completions(shell),
+        Command::Man => manuals::man()?,
+    }
+    output::finish()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn report(error: Error) -> ExitCode {
+    if let Error::Failed(problem) | Error::WrongCall(problem) = &error {
+        output::error(problem);
+    }
+    ExitCode::from(if matches!(error, Error::WrongCall(_)) { 2 } else { 1 })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_command_tree_is_consistent() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,31 @@
+//! `mcpvisor server KIND`.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use crate::config::Builtin;
+use crate::problem::{Problem, Result};
+
+#[derive(clap::Args)]
+pub struct Args {
+    kind: Builtin,
+    /// The server's own arguments; `mcpvisor server KIND --help` lists them
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    args: Vec<OsString>,
+}
+
+impl Args {
+    /// Reads `KIND ARGS…` without clap, which would take `--help` for its own.
+    pub fn plain(words: &[OsString]) -> Option<Self> {
+        let (kind, args) = words.split_first()?;
+        let kind = Builtin::ALL.into_iter().find(|it| kind == it.as_str())?;
+        Some(Self { kind, args: args.to_vec() })
+    }
+}
+
+pub fn run(Args { kind, args }: Args) -> Result<ExitCode> {
+    match kind {
+        Builtin::System => Ok(mcpvisor_system::main(args)),
+        _ => Err(Problem::new(format!("this build has no {} server", kind.as_str()))),
+    }
+}
