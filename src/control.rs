@@ -50,6 +50,13 @@ pub struct Welcome {
     pub refusal: Option<Problem>,
 }
 
+/// The one line that a daemon started on demand writes to its stdout: it is up, or why not.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Launched {
+    pub problem: Option<Problem>,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "snake_case")]
 pub enum Command {

@@ -65,6 +65,11 @@ impl Home {
         self.state.join("daemon.sock")
     }
 
+    /// Held by the daemon for life. It holds the daemon's process id.
+    pub fn daemon_lock(&self) -> PathBuf {
+        self.state.join("daemon.lock")
+    }
+
     pub fn daemon_log(&self) -> PathBuf {
         self.state.join("daemon.log")
     }

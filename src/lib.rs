@@ -2,6 +2,7 @@
 #![doc(hidden)]
 
 pub mod cli;
+pub mod client;
 pub mod config;
 pub mod control;
 pub mod daemon;

@@ -1,1 +1,4 @@
 //! The only place with Linux-only calls or `unsafe`. Each has a plain Unix fallback beside it.
+
+pub mod detach;
+pub mod socket;

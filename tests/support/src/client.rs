@@ -50,6 +50,13 @@ impl ToolResult {
 impl Client {
     /// Starts `command` and shakes hands.
     pub fn start(command: &mut Command) -> Self {
+        let mut client = Self::spawn(command);
+        client.initialize("2025-11-25", json!({}));
+        client
+    }
+
+    /// Starts `command` and says nothing yet.
+    pub fn spawn(command: &mut Command) -> Self {
         let stderr = NamedTempFile::new().expect("a file for stderr");
         let mut child = command
             .stdin(Stdio::piped())
@@ -62,7 +69,7 @@ impl Client {
         std::thread::spawn(move || {
             stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
         });
-        let mut client = Self {
+        Self {
             stdin: child.stdin.take(),
             child,
             lines,
@@ -70,15 +77,25 @@ impl Client {
             stderr,
             last_id: 0,
             handshake: Value::Null,
-        };
+        }
+    }
+
+    /// Shakes hands, and keeps the result in `handshake`.
+    pub fn initialize(&mut self, revision: &str, capabilities: Value) {
         let hello = json!({
-            "protocolVersion": "2025-11-25",
-            "capabilities": {},
+            "protocolVersion": revision,
+            "capabilities": capabilities,
             "clientInfo": {"name": "test", "version": "0"},
         });
-        client.handshake = client.request("initialize", hello);
-        client.notify("notifications/initialized", json!({}));
-        client
+        self.handshake = self.request("initialize", hello);
+        self.notify("notifications/initialized", json!({}));
+    }
+
+    /// The names in `tools/list`, in its order.
+    pub fn tool_names(&mut self) -> Vec<String> {
+        let listed = self.request("tools/list", json!({}));
+        let tools = listed["tools"].as_array().expect("a list of tools");
+        tools.iter().map(|tool| tool["name"].as_str().expect("a name").into()).collect()
     }
 
     /// Calls a tool and waits for its result.
@@ -119,16 +136,37 @@ impl Client {
             return message;
         }
         loop {
-            let line = self.lines.recv_timeout(PATIENCE).unwrap_or_else(|error| {
-                panic!("no message from the server ({error}); stderr:\n{}", self.stderr())
-            });
-            let message = serde_json::from_str(&line)
-                .unwrap_or_else(|error| panic!("stdout is not JSON ({error}): {line}"));
+            let message = parse(&self.line());
             if wanted(&message) {
                 return message;
             }
             self.unclaimed.push_back(message);
         }
+    }
+
+    /// Waits for the first notification or request of this method.
+    pub fn notification(&mut self, method: &str) -> Value {
+        self.message(|message| message["method"] == method)
+    }
+
+    /// Waits for the next line that has not been read yet, exactly as it was written.
+    pub fn line(&mut self) -> String {
+        self.lines.recv_timeout(PATIENCE).unwrap_or_else(|error| {
+            panic!("no message from the server ({error}); stderr:\n{}", self.stderr())
+        })
+    }
+
+    /// Takes the messages that were passed over while waiting for others.
+    pub fn passed_over(&mut self) -> Vec<Value> {
+        self.unclaimed.drain(..).collect()
+    }
+
+    /// Closes the server's stdin, waits for it to exit, and returns every unclaimed message.
+    pub fn finish(&mut self) -> Vec<Value> {
+        self.close();
+        let mut messages = self.passed_over();
+        messages.extend(self.lines.iter().map(|line| parse(&line)));
+        messages
     }
 
     /// All that the server has written to stderr so far.
@@ -147,12 +185,23 @@ impl Client {
         self.child.wait().expect("an exit status")
     }
 
-    fn write(&mut self, message: &Value) {
+    /// Writes any JSON value as one line.
+    pub fn write(&mut self, message: &Value) {
+        self.write_raw(format!("{message}\n"));
+    }
+
+    /// Writes these bytes, and no line feed of its own.
+    pub fn write_raw(&mut self, bytes: impl AsRef<[u8]>) {
         let stdin = self.stdin.as_mut().expect("stdin is open");
-        if let Err(error) = stdin.write_all(format!("{message}\n").as_bytes()) {
+        if let Err(error) = stdin.write_all(bytes.as_ref()) {
             panic!("cannot write to the server ({error}); stderr:\n{}", self.stderr());
         }
     }
+}
+
+fn parse(line: &str) -> Value {
+    serde_json::from_str(line)
+        .unwrap_or_else(|error| panic!("stdout is not JSON ({error}): {line}"))
 }
 
 impl Drop for Client {

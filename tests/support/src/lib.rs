@@ -1,4 +1,4 @@
-//! What the built-in servers' tests share. Every helper panics on failure, as a test should.
+//! What the tests of all crates share. Every helper panics on failure, as a test should.
 
 mod client;
 mod postgres;

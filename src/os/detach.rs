@@ -1,0 +1,67 @@
+//! Starts a process that owes nothing to the one that started it.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+/// Where closing descriptors one by one gives up.
+const MAX_DESCRIPTOR: i32 = 65_536;
+
+/// Runs `command` as an orphan in a new session, with no descriptor but its standard three, so
+/// that it survives whatever is done to the caller's process group or tree.
+pub fn spawn_detached(mut command: Command) -> io::Result<()> {
+    // SAFETY: the closure makes only async-signal-safe calls, and allocates nothing.
+    unsafe {
+        command.pre_exec(|| {
+            rustix::process::setsid()?;
+            match libc::fork() {
+                -1 => return Err(io::Error::last_os_error()),
+                0 => {}
+                _ => libc::_exit(0),
+            }
+            // An ignored or blocked signal would stay so in the daemon and all its children.
+            let mut none = std::mem::zeroed();
+            libc::sigemptyset(&mut none);
+            libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
+            for signal in 1..32 {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+            close_on_exec_from(3);
+            Ok(())
+        });
+    }
+    // Waiting fails where the caller ignores SIGCHLD, and then there is nothing to reap.
+    let _ = command.spawn()?.wait();
+    Ok(())
+}
+
+fn close_on_exec_from(first: i32) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: it only sets a flag on descriptors.
+    if unsafe { libc::syscall(libc::SYS_close_range, first, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) }
+        == 0
+    {
+        return;
+    }
+    for descriptor in first..MAX_DESCRIPTOR {
+        // SAFETY: as above; a descriptor that is not open is an error and no more.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+}
+
+/// The binary that is now where this one was started from: after an upgrade, the new one.
+#[cfg(target_os = "linux")]
+pub fn installed_binary() -> io::Result<PathBuf> {
+    use std::os::unix::ffi::OsStrExt;
+    let own = std::env::current_exe()?;
+    let path = own.as_os_str().as_bytes();
+    let path = std::ffi::OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path));
+    Ok(Some(PathBuf::from(path)).filter(|path| path.exists()).unwrap_or("/proc/self/exe".into()))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn installed_binary() -> io::Result<PathBuf> {
+    std::env::current_exe()
+}

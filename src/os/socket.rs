@@ -1,0 +1,52 @@
+//! Unix sockets whose path is too long for an address, and those that systemd hands over.
+
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::path::Path;
+
+/// An address holds 104 bytes on the BSDs and 108 on Linux, the last one a zero.
+pub const MAX_PATH: usize = 103;
+
+/// Calls `action` with a path to `socket` that fits in an address.
+pub fn with_short_path<T>(
+    socket: &Path,
+    action: impl FnOnce(&Path) -> io::Result<T>,
+) -> io::Result<T> {
+    match (socket.parent(), socket.file_name()) {
+        (Some(folder), Some(name)) if socket.as_os_str().len() > MAX_PATH => {
+            with_alias(folder, |alias| action(&alias.join(name)))
+        }
+        _ => action(socket),
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn with_alias<T>(folder: &Path, action: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    use std::os::fd::AsRawFd;
+    let folder = std::fs::File::open(folder)?;
+    action(Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn with_alias<T>(folder: &Path, action: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let alias = format!("/tmp/mcpvisor-{:x}", fastrand::u128(..));
+    std::os::unix::fs::symlink(folder, &alias)?;
+    let outcome = action(Path::new(&alias));
+    let _ = std::fs::remove_file(alias);
+    outcome
+}
+
+/// The first descriptor of socket activation. Call it once, before any file is opened.
+#[allow(unsafe_code)]
+pub fn inherited() -> Option<OwnedFd> {
+    const FIRST: i32 = 3;
+    let number = |name| std::env::var(name).ok()?.parse::<u32>().ok();
+    if number("LISTEN_PID")? != std::process::id() || number("LISTEN_FDS")? == 0 {
+        return None;
+    }
+    // SAFETY: `fcntl` shows that the descriptor is open, and the variables that it is ours to own.
+    unsafe {
+        (libc::fcntl(FIRST, libc::F_SETFD, libc::FD_CLOEXEC) == 0)
+            .then(|| OwnedFd::from_raw_fd(FIRST))
+    }
+}

@@ -1,0 +1,4 @@
+//! Runs the real binary in scratch homes. One module a topic.
+#![allow(clippy::unwrap_used)]
+
+pub mod harness;
