@@ -1,4 +1,5 @@
 //! The only place with Linux-only calls or `unsafe`. Each has a plain Unix fallback beside it.
 
 pub mod detach;
+pub mod process;
 pub mod socket;

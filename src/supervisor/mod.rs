@@ -1,1 +1,5 @@
 //! A child's life: its state machine, its environment and its keeper.
+
+pub mod environment;
+pub mod keeper;
+pub mod logs;

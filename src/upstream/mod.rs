@@ -1,5 +1,7 @@
 //! How children are reached. A link carries frames; the router does all the talking.
 
+pub mod pipes;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 

@@ -1,0 +1,78 @@
+//! Trees of processes: finding them, weighing them and signalling them.
+
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
+#[path = "linux.rs"]
+mod system;
+#[cfg(any(not(target_os = "linux"), feature = "portable"))]
+#[path = "portable.rs"]
+mod system;
+
+use std::os::fd::{BorrowedFd, RawFd};
+
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
+
+use system::Table;
+pub use system::{adopt_orphans, own_executable, set_name};
+
+/// What `ps` and `top` call a keeper.
+pub const KEEPER_NAME: &str = "mcpvisor-keeper";
+
+/// The bytes that each server holds with all its descendants, or `None` for one that is gone.
+pub fn tree_memory(pids: &[u32]) -> Vec<Option<u64>> {
+    if pids.is_empty() {
+        return Vec::new();
+    }
+    let table = Table::read();
+    let weigh = |&server: &u32| {
+        let own = table.memory(server)?;
+        // What a server detached hangs below its keeper.
+        let tree = descendants(&table, table.keeper_of(server).unwrap_or(server));
+        let others = tree.into_iter().filter(|&pid| pid != server);
+        Some(own + others.filter_map(|pid| table.memory(pid)).sum::<u64>())
+    };
+    pids.iter().map(weigh).collect()
+}
+
+/// Signals the process group `group` and all that descends from `root`. Each process gets each
+/// signal once, because many take a second SIGTERM to mean that they must not clean up.
+pub fn signal_tree(root: u32, group: u32, signals: &[Signal]) {
+    let Some(group) = to_pid(group) else { return };
+    let tree = descendants(&Table::read(), root).into_iter().filter_map(to_pid);
+    let strays: Vec<_> = tree.filter(|&pid| getpgid(Some(pid)) != Ok(group)).collect();
+    // A process may end at any moment, which is all that is wanted here.
+    for &signal in signals {
+        let _ = kill_process_group(group, signal);
+        for &pid in &strays {
+            let _ = kill_process(pid, signal);
+        }
+    }
+}
+
+/// Never 0 or 1, which as targets of a signal mean "my own group" and "everyone".
+pub fn to_pid(pid: u32) -> Option<Pid> {
+    Pid::from_raw(i32::try_from(pid).ok().filter(|&pid| pid > 1)?)
+}
+
+fn descendants(table: &Table, root: u32) -> Vec<u32> {
+    let mut found = table.children(root);
+    let mut next = 0;
+    while let Some(&parent) = found.get(next) {
+        found.extend(table.children(parent));
+        next += 1;
+    }
+    found
+}
+
+/// Keeps descriptors that leaked into this process, past the standard three, from its children.
+#[expect(unsafe_code)]
+pub fn withhold_inherited_descriptors() {
+    let Ok(open) = std::fs::read_dir("/dev/fd") else { return };
+    for entry in open.flatten() {
+        if let Some(number @ 3..) = entry.file_name().to_str().and_then(|it| it.parse().ok()) {
+            // SAFETY: it is listed as open, and the one thread that could close it is here.
+            let descriptor = unsafe { BorrowedFd::borrow_raw(number as RawFd) };
+            let _ = fcntl_setfd(descriptor, FdFlags::CLOEXEC);
+        }
+    }
+}

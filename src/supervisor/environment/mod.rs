@@ -1,0 +1,165 @@
+//! From a server's definition to its process: the program, the folder and the variables.
+
+mod search;
+mod shell;
+
+use std::collections::BTreeMap;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+pub use search::store_binary;
+pub use shell::{forget_shell, remember_shell};
+
+use super::keeper::{Container, Plan};
+use crate::config::{Builtin, Server, Settings, Transport, Unset, expand, expand_home};
+use crate::home::Home;
+use crate::os::process::own_executable;
+use crate::problem::{Context, Problem, Result};
+use crate::wire::{Code, Failure};
+
+type Variables = BTreeMap<String, String>;
+
+const SAFE: &str = "PATH HOME USER LANG LANGUAGE TZ \
+    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy \
+    NODE_USE_ENV_PROXY SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO \
+    NODE_EXTRA_CA_CERTS NODE_USE_SYSTEM_CA PIP_CERT UV_NATIVE_TLS UV_SYSTEM_CERTS";
+const DESKTOP: &str =
+    "DISPLAY WAYLAND_DISPLAY XAUTHORITY XDG_RUNTIME_DIR SSH_AUTH_SOCK DOCKER_HOST";
+/// Named one by one, because people pass other things through SSH under `LC_`.
+const LOCALE_CATEGORIES: &str = "ALL ADDRESS COLLATE CTYPE IDENTIFICATION MEASUREMENT MESSAGES \
+    MONETARY NAME NUMERIC PAPER TELEPHONE TIME";
+
+/// Whether every child gets this variable.
+pub fn is_safe(name: &str) -> bool {
+    let (list, name) = name.strip_prefix("LC_").map_or((SAFE, name), |it| (LOCALE_CATEGORIES, it));
+    list.split(' ').any(|listed| listed == name)
+}
+
+/// Whether children get this variable from the latest shim or command that had it.
+pub fn is_desktop(name: &str) -> bool {
+    DESKTOP.split(' ').any(|listed| listed == name)
+}
+
+/// Expands `${VAR}`, `${VAR:-default}`, `${workspaceFolder}` and `~`.
+pub fn expand_for(
+    text: &str,
+    settings: &Settings,
+    home: &Home,
+    project: Option<&Path>,
+) -> Result<String, Failure> {
+    let surroundings = Surroundings { settings, home, project, given: Variables::new() };
+    surroundings.expand(text).map_err(start_failed)
+}
+
+pub fn start_failed(problem: Problem) -> Failure {
+    let hint = problem.hint.unwrap_or_else(|| "`mcpvisor doctor` checks the set-up.".into());
+    Failure::new(Code::StartFailed, problem.message, hint)
+}
+
+/// How to start a server that is not remote. Errors are not yet masked.
+pub fn plan(
+    server: &Server,
+    settings: &Settings,
+    home: &Home,
+    project: Option<&Path>,
+    desktop: Variables,
+) -> Result<Plan> {
+    let mut given = shell::variables(home, &server.name);
+    given.insert("HOME".into(), home.user.display().to_string());
+    given.extend(desktop.into_iter().filter(|(name, _)| is_desktop(name)));
+    let surroundings = Surroundings { settings, home, project, given };
+
+    let mut plan = Plan { cwd: surroundings.cwd(server)?, ..Plan::default() };
+    plan.env.clone_from(&surroundings.given);
+    if let Transport::Builtin(_) = server.transport {
+        let data = private_folder(home.server_data(&server.name))?;
+        plan.env.insert("MCPVISOR_DATA_DIR".into(), data.display().to_string());
+    }
+    for (name, value) in &server.env {
+        plan.env.insert(name.clone(), surroundings.expand(value)?);
+    }
+    let path = plan.env.get("PATH").cloned().unwrap_or_default();
+    match &server.transport {
+        Transport::Builtin(Builtin::Store) => plan.program = search::store_on(&path, &home.user)?,
+        Transport::Builtin(kind) => {
+            plan.program = own_executable().cannot("find the mcpvisor binary")?;
+            plan.title = Some("mcpvisor".into());
+            plan.args = vec!["server".into(), kind.as_str().into()];
+        }
+        Transport::Command { command, args } => {
+            let folders = search::folders(&path, &home.user);
+            plan.program = search::find(&surroundings.expand(command)?, &folders, &plan.cwd)?;
+            plan.args = args.iter().map(|arg| surroundings.expand(arg)).collect::<Result<_>>()?;
+            if !server.env.contains_key("PATH") {
+                plan.env.insert("PATH".into(), search::path_for(&plan.program, folders));
+            }
+            let is_snap = plan.program.starts_with("/snap");
+            Container::track(&mut plan, || container_id_file(&server.name, home, is_snap))?;
+        }
+        Transport::Url { .. } => return Err(Problem::new("a remote server has no process")),
+    }
+    Ok(plan)
+}
+
+/// The passwords in the proxy settings that a child is given, which are secrets like any other.
+pub fn proxy_passwords(plan: &Plan) -> impl Iterator<Item = String> {
+    let proxies = plan.env.iter().filter(|(name, _)| name.to_uppercase().ends_with("_PROXY"));
+    proxies.filter_map(|(_, proxy)| Some(url::Url::parse(proxy).ok()?.password()?.to_owned()))
+}
+
+struct Surroundings<'a> {
+    settings: &'a Settings,
+    home: &'a Home,
+    project: Option<&'a Path>,
+    /// What the child gets anyway, so that `${PATH}` means its PATH and not the daemon's.
+    given: Variables,
+}
+
+impl Surroundings<'_> {
+    fn workspace(&self) -> &Path {
+        self.project.unwrap_or(&self.home.user)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        if name == "workspaceFolder" {
+            return Some(self.workspace().display().to_string());
+        }
+        let given = self.given.get(name).filter(|_| self.settings.secrets.get(name).is_none());
+        given.cloned().or_else(|| self.settings.variable(name))
+    }
+
+    fn expand(&self, text: &str) -> Result<String> {
+        let expanded = expand(text, |name| self.variable(name)).map_err(|Unset(name)| {
+            Problem::new(format!("the variable {name} is not set"))
+                .hint(format!("Add a line {name}=… to {}.", self.home.secrets().display()))
+        })?;
+        Ok(expand_home(&expanded, &self.home.user))
+    }
+
+    fn cwd(&self, server: &Server) -> Result<PathBuf> {
+        let cwd = match &server.cwd {
+            Some(cwd) => self.workspace().join(self.expand(cwd)?),
+            None => self.workspace().into(),
+        };
+        // Going through `.` also proves that it is a folder, and that it may be entered.
+        cwd.join(".")
+            .metadata()
+            .cannot(format_args!("use {} as the working directory", cwd.display()))
+            .map_err(|problem| problem.hint("Create the folder, or set the server's `cwd`."))?;
+        Ok(cwd)
+    }
+}
+
+fn container_id_file(server: &str, home: &Home, is_snap: bool) -> Result<PathBuf> {
+    // A snap may not write to hidden folders.
+    let folder =
+        if is_snap { home.user.join("snap/docker/common") } else { home.state.join("containers") };
+    Ok(private_folder(folder)?.join(format!("{server}-{:016x}.id", fastrand::u64(..))))
+}
+
+fn private_folder(folder: PathBuf) -> Result<PathBuf> {
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+    created.cannot(format_args!("create {}", folder.display()))?;
+    Ok(folder)
+}

@@ -1,0 +1,166 @@
+//! The link to a local server: a process under a keeper, with frames on its stdin and stdout.
+
+mod keeper;
+mod output;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::net::unix::pipe::Sender;
+use tokio::sync::oneshot::error::TryRecvError;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::keeper::Keeper;
+use self::output::Output;
+use super::Link;
+use crate::hub::{FrameReader, Hub, Inbox, write_lines};
+use crate::os::process::tree_memory;
+use crate::problem::Problem;
+use crate::router::{ChildId, Ending, Event};
+use crate::supervisor::environment::{self, proxy_passwords, start_failed};
+use crate::supervisor::keeper::Stop;
+use crate::supervisor::logs::{ServerLog, record_stderr};
+use crate::wire::Incoming;
+
+/// A server's pipes close a moment before it exits, and its exit status says more than they do.
+const EXIT_AFTER_CLOSE: Duration = Duration::from_millis(500);
+const MEMORY_SAMPLES_EVERY: Duration = Duration::from_secs(2);
+/// Of lines on stdout that are no frame and concern no request, only so many a second are reported.
+const NOISE_A_SECOND: u32 = 100;
+
+/// What begins the end of a run.
+#[derive(Clone, Copy)]
+enum End {
+    Asked(Stop),
+    Exited,
+    /// It lives on without this pipe, and is of no more use.
+    Closed(&'static str),
+}
+
+/// Runs the server once. Returns when nothing is left of its tree.
+pub async fn run(link: Link, desktop: BTreeMap<String, String>, log: ServerLog) {
+    let Link { child, server, settings, home, project, hub, inbox, mut stop } = link;
+    let started = async {
+        let plan = environment::plan(&server, &settings, &home, project.as_deref(), desktop)?;
+        Ok::<_, Problem>((Keeper::start(&server.name, &plan).await?, plan))
+    };
+    let ((mut keeper, pipes), plan) = match started.await {
+        Ok(started) => started,
+        Err(mut problem) => {
+            problem.message = settings.redactor.mask(&problem.message).into_owned();
+            let ending = Ending::Unusable(start_failed(problem));
+            return hub.report(Event::Ended { child, ending }).await;
+        }
+    };
+    hub.report(Event::Spawned { child, pid: keeper.server }).await;
+
+    let [stopping, gone, stdin_closed, stdout_closed] = [(); 4].map(|()| CancellationToken::new());
+    let max_frame = settings.config.limits.max_frame;
+    let frames = FrameReader::new(Output::new(pipes.stdout, &gone), max_frame, hub.budget());
+    let redactor = settings.redactor.clone().with(proxy_passwords(&plan));
+    let _writer = spawn(write_frames(inbox, pipes.stdin, stopping.clone(), stdin_closed.clone()));
+    let reader = spawn(read_frames(frames, child, hub.clone(), log.clone(), stdout_closed.clone()));
+    let recorder = spawn(record_stderr(Output::new(pipes.stderr, &gone), log, redactor));
+    let sampler = server
+        .max_memory
+        .map(|limit| spawn(watch_memory(keeper.server, limit, child, hub.clone())));
+    drop(settings);
+
+    let first = tokio::select! {
+        biased;
+        at_once = &mut stop => End::Asked(if at_once == Ok(true) { Stop::Kill } else { Stop::Eof }),
+        _ = keeper.server_ended() => End::Exited,
+        () = stdout_closed.cancelled() => End::Closed("stdout"),
+        () = stdin_closed.cancelled() => End::Closed("stdin"),
+    };
+    let exits_anyway = matches!(first, End::Closed(_))
+        && timeout(EXIT_AFTER_CLOSE, keeper.server_ended()).await.is_ok();
+    let end = if exits_anyway { End::Exited } else { first };
+    stopping.cancel();
+    match end {
+        End::Asked(first_step) => keeper.order(first_step).await,
+        End::Closed(_) => keeper.order(Stop::Term).await,
+        End::Exited => {}
+    }
+    let exit = keeper.server_ended().await;
+    if let Some(sampler) = sampler {
+        sampler.abort();
+    }
+    // A crash is told at once. Whoever asked for a stop is told when it is complete.
+    let was_asked = matches!(end, End::Asked(_)) || stop.try_recv() != Err(TryRecvError::Empty);
+    if was_asked {
+        keeper.tree_ended(&plan).await;
+    }
+    gone.cancel();
+    let _ = reader.await;
+    let stderr = recorder.await.unwrap_or_default();
+    let cause = if let End::Closed(pipe) = end { format!("closed its {pipe}") } else { exit };
+    hub.report(Event::Ended { child, ending: Ending::Exited { cause, stderr } }).await;
+    if !was_asked {
+        keeper.tree_ended(&plan).await;
+    }
+}
+
+fn spawn<T: Send + 'static>(
+    task: impl Future<Output = T> + Send + 'static,
+) -> AbortOnDropHandle<T> {
+    AbortOnDropHandle::new(tokio::spawn(task))
+}
+
+/// Closes the server's stdin when it returns.
+async fn write_frames(
+    mut inbox: Inbox,
+    mut stdin: Sender,
+    stopping: CancellationToken,
+    closed: CancellationToken,
+) {
+    tokio::select! {
+        // What was queued before a stop still goes out, if the pipe has room for it.
+        biased;
+        written = write_lines(&mut inbox, &mut stdin) => if written.is_err() {
+            closed.cancel();
+        },
+        () = stopping.cancelled() => {}
+    }
+}
+
+async fn read_frames(
+    mut frames: FrameReader<Output>,
+    child: ChildId,
+    hub: Hub,
+    log: ServerLog,
+    closed: CancellationToken,
+) {
+    let _closed = closed.drop_guard();
+    let (mut noise, mut counted_since) = (0, Instant::now());
+    while let Some(incoming) = frames.next().await {
+        if matches!(&incoming, Incoming::Rejected(rejected) if rejected.id.is_none()) {
+            if counted_since.elapsed() >= Duration::from_secs(1) {
+                (noise, counted_since) = (0, Instant::now());
+            }
+            noise += 1;
+            if noise == NOISE_A_SECOND + 1 {
+                log.note("left out a flood of lines on stdout that are not JSON-RPC");
+            }
+            if noise > NOISE_A_SECOND {
+                tokio::task::consume_budget().await;
+                continue;
+            }
+        }
+        hub.report(Event::FromChild { child, incoming, during: None }).await;
+    }
+}
+
+async fn watch_memory(server: u32, limit: u64, child: ChildId, hub: Hub) {
+    loop {
+        sleep(MEMORY_SAMPLES_EVERY).await;
+        let weighed = tokio::task::spawn_blocking(move || tree_memory(&[server])).await;
+        if let Ok(&[Some(bytes)]) = weighed.as_deref()
+            && bytes > limit
+        {
+            return hub.report(Event::OverMemory { child, bytes }).await;
+        }
+    }
+}

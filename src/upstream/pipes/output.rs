@@ -1,0 +1,41 @@
+//! A pipe from a server that ends when the server does, whoever else still holds it open.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use tokio::io::{AsyncRead, ReadBuf};
+use tokio::net::unix::pipe::Receiver;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+
+pub struct Output {
+    pipe: Receiver,
+    server_gone: Pin<Box<WaitForCancellationFutureOwned>>,
+    /// Once the server is gone, how much of what it wrote is still to be read.
+    remaining: Option<usize>,
+}
+
+impl Output {
+    pub fn new(pipe: Receiver, server_gone: &CancellationToken) -> Self {
+        Self { pipe, server_gone: Box::pin(server_gone.clone().cancelled_owned()), remaining: None }
+    }
+}
+
+impl AsyncRead for Output {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.remaining.is_none() && self.server_gone.as_mut().poll(context).is_ready() {
+            self.remaining = Some(rustix::io::ioctl_fionread(&self.pipe)? as usize);
+        }
+        if self.remaining == Some(0) {
+            return Poll::Ready(Ok(()));
+        }
+        let before = buffer.filled().len();
+        let polled = Pin::new(&mut self.pipe).poll_read(context, buffer);
+        self.remaining = self.remaining.map(|it| it.saturating_sub(buffer.filled().len() - before));
+        polled
+    }
+}
