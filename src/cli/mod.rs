@@ -59,6 +59,9 @@ pub type Outcome = Result<(), Error>;
 /// `args` begin with the program's name.
 pub fn main(args: Vec<OsString>) -> ExitCode {
     let words = args.get(1..).unwrap_or_default();
+    if words.first().is_some_and(|name| name == "keeper") {
+        return crate::supervisor::keeper::main(words[1..].to_vec());
+    }
     let command = without_clap(words).unwrap_or_else(|| Cli::parse_from(&args).command);
     run(command).unwrap_or_else(report)
 }

@@ -24,6 +24,7 @@ impl Args {
 }
 
 pub fn run(Args { kind, args }: Args) -> Result<ExitCode> {
+    crate::os::process::set_name(&format!("mcpvisor-{}", kind.as_str()));
     match kind {
         Builtin::System => Ok(mcpvisor_system::main(args)),
         _ => Err(Problem::new(format!("this build has no {} server", kind.as_str()))),
