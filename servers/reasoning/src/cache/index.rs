@@ -1,0 +1,178 @@
+//! Narrows the cache to the few records worth comparing with a statement.
+//!
+//! The full-text index holds hashes of terms and never a caller's own text, so nothing that a caller
+//! writes can be read as search syntax, and both engines index every script alike.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::Deserialize;
+
+use super::record::{Filter, Record};
+use crate::db::{Access, Transaction, params};
+use crate::error::Result;
+use crate::matching::{INDEX_VERSION, Statement};
+
+/// The most records that one probe of the index returns.
+const PROBE_SIZE: usize = 150;
+
+/// A long statement is told from others by this many of its rarest terms.
+const MOST_PROBED_TERMS: usize = 24;
+
+/// A record that lacks fewer terms than there are groups has all the terms of some group.
+const GROUP_COUNTS: [usize; 6] = [1, 2, 3, 4, 6, MOST_PROBED_TERMS];
+
+#[derive(Clone, Copy)]
+pub enum Field {
+    SolvedProblem,
+    SolutionNotes,
+    Failure,
+}
+
+impl Field {
+    fn prefix(self) -> char {
+        match self {
+            Self::SolvedProblem => 'p',
+            Self::SolutionNotes => 's',
+            Self::Failure => 'f',
+        }
+    }
+
+    fn tokens(self, statement: &Statement) -> Vec<String> {
+        let token = |key| format!("{}{:010x}", self.prefix(), fnv1a(key) >> 24);
+        statement.keys().into_iter().map(token).collect()
+    }
+}
+
+/// A collision only adds a candidate, which the comparison then rejects.
+fn fnv1a(key: &str) -> u64 {
+    // The last rounds carry the final bytes up into the bits that are kept.
+    let bytes = key.bytes().chain([0; 3]);
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
+}
+
+/// Indexes `record` under its present text.
+pub fn add(tx: &mut Transaction, record: &Record) -> Result<()> {
+    let tokens = |field: Field, text: &str| field.tokens(&Statement::new(text));
+    let tokens = if record.solved {
+        let notes = tokens(Field::SolutionNotes, &record.notes());
+        [tokens(Field::SolvedProblem, &record.problem_statement), notes].concat()
+    } else {
+        tokens(Field::Failure, &record.full_text())
+    };
+    let tokens = Vec::from_iter(BTreeSet::from_iter(tokens.into_iter().take(MOST_TOKENS)));
+    let sql = "UPDATE reasoning_records SET terms = $2 WHERE seq = $1";
+    tx.execute(sql, params![record.seq, tokens.join(" ")])?;
+    let sql = format!(
+        "INSERT INTO reasoning_token_counts SELECT value, 1 FROM {} WHERE true \
+         ON CONFLICT (token) DO UPDATE SET records = reasoning_token_counts.records + 1",
+        tx.each("$1")
+    );
+    tx.execute(&sql, params![tokens.as_slice()])
+}
+
+/// Keeps a record's index entry below PostgreSQL's limit of 1 MB.
+const MOST_TOKENS: usize = 50_000;
+
+/// Rebuilds an index that an earlier release made from other terms.
+pub fn refresh(tx: &mut Transaction, access: Access) -> Result<bool> {
+    let sql = "SELECT version FROM reasoning_versions WHERE name = 'index'";
+    let is_current = tx.value::<Option<i64>>(sql, params![])? >= Some(INDEX_VERSION);
+    if is_current || access == Access::Read {
+        return Ok(is_current);
+    }
+    tx.execute("DELETE FROM reasoning_token_counts", params![])?;
+    let mut done = 0;
+    loop {
+        let batch = Record::select(tx, "seq > $1 ORDER BY seq LIMIT 500", params![done])?;
+        let Some(last) = batch.last() else { break };
+        done = last.seq;
+        batch.iter().try_for_each(|record| add(tx, record))?;
+    }
+    let sql = "INSERT INTO reasoning_versions VALUES ('index', $1) \
+               ON CONFLICT (name) DO UPDATE SET version = $1";
+    tx.execute(sql, params![INDEX_VERSION]).map(|()| true)
+}
+
+#[derive(Deserialize)]
+struct Count {
+    token: String,
+    records: usize,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    seq: i64,
+    terms: String,
+}
+
+/// Up to `limit` records whose `field` has most in common with `statement`.
+pub fn candidates(
+    tx: &mut Transaction,
+    field: Field,
+    statement: &Statement,
+    filter: &Filter,
+    limit: usize,
+) -> Result<Vec<Record>> {
+    let sql = format!(
+        "SELECT token, records FROM reasoning_token_counts \
+         WHERE token IN (SELECT value FROM {}) ORDER BY records, token",
+        tx.each("$1")
+    );
+    let counts: Vec<Count> = tx.all(&sql, params![field.tokens(statement).as_slice()])?;
+    let found = gather(tx, &counts, filter)?;
+
+    let rarity = |count: &Count| 1.0 / (count.records as f64 + 8.0).ln();
+    let weights: HashMap<&str, f64> =
+        counts.iter().map(|c| (c.token.as_str(), rarity(c))).collect();
+    let overlap = |terms: &str| {
+        let tokens: Vec<&str> =
+            terms.split(' ').filter(|t| t.starts_with(field.prefix())).collect();
+        let shared: f64 = tokens.iter().filter_map(|token| weights.get(token)).sum();
+        shared / (counts.len() + tokens.len()) as f64
+    };
+    let mut ranked: Vec<_> = found.iter().map(|(seq, terms)| (overlap(terms), *seq)).collect();
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
+    let best: Vec<String> = ranked.iter().take(limit).map(|(_, seq)| seq.to_string()).collect();
+    if best.is_empty() {
+        return Ok(Vec::new());
+    }
+    Record::select(tx, &format!("seq IN ({})", best.join(", ")), params![])
+}
+
+/// Takes every record with a rare term. Of those with only frequent terms it takes first the ones
+/// that have them all, then asks for less and less until too many answer.
+fn gather(
+    tx: &mut Transaction,
+    counts: &[Count],
+    filter: &Filter,
+) -> Result<BTreeMap<i64, String>> {
+    let mut found = BTreeMap::new();
+    let mut probe = |any_of: &[Vec<&str>]| -> Result<usize> {
+        let (source, query) = tx.full_text(any_of);
+        let sql = format!("SELECT r.seq, r.terms {source} AND {} LIMIT {PROBE_SIZE}", Filter::SQL);
+        let entries: Vec<Entry> = tx.all(&sql, &filter.params(query))?;
+        let count = entries.len();
+        found.extend(entries.into_iter().map(|entry| (entry.seq, entry.terms)));
+        Ok(count)
+    };
+    let mut room = PROBE_SIZE;
+    let fitting =
+        counts.iter().map_while(|count| room.checked_sub(count.records).map(|left| room = left));
+    let (rare, frequent) = counts.split_at(fitting.count());
+    if !rare.is_empty() {
+        probe(&rare.iter().map(|count| vec![count.token.as_str()]).collect::<Vec<_>>())?;
+    }
+    let frequent = &frequent[..frequent.len().min(MOST_PROBED_TERMS)];
+    let mut group_counts = GROUP_COUNTS.map(|count| count.min(frequent.len())).to_vec();
+    group_counts.dedup();
+    for groups in group_counts.into_iter().filter(|&groups| groups > 0) {
+        let group = |first| frequent[first..].iter().step_by(groups).map(|c| c.token.as_str());
+        let any_of: Vec<Vec<&str>> = (0..groups).map(|first| group(first).collect()).collect();
+        if probe(&any_of)? == PROBE_SIZE {
+            break;
+        }
+    }
+    Ok(found)
+}
