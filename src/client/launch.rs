@@ -12,6 +12,7 @@ use crate::control::{Greeting, Launched};
 use crate::home::Home;
 use crate::os::detach::{installed_binary, spawn_detached};
 use crate::problem::{Context, Problem, Result};
+use crate::supervisor::environment::is_safe;
 
 /// A new daemon may first wait for the last one to finish its calls; it has its own deadline.
 const LAUNCH_TIMEOUT: Duration = Duration::from_secs(600);
@@ -66,8 +67,4 @@ fn start(home: &Home) -> Result<()> {
                 .hint("Run `mcpvisor daemon` in a terminal to see more."))
         }
     }
-}
-
-fn is_safe(name: &str) -> bool {
-    matches!(name, "PATH" | "HOME" | "USER" | "LANG")
 }

@@ -14,6 +14,7 @@ use crate::control::{Answer, Command, Greeting, PROTOCOL, Role, Welcome};
 use crate::home::Home;
 use crate::os::socket::with_short_path;
 use crate::problem::{Context, Problem, Result};
+use crate::supervisor::environment::is_desktop;
 use crate::router::View;
 
 /// Long enough for a service that first has to finish stopping.
@@ -129,16 +130,4 @@ fn write_line(mut stream: &UnixStream, value: &impl Serialize) -> io::Result<()>
     let mut line = serde_json::to_vec(value)?;
     line.push(b'\n');
     stream.write_all(&line)
-}
-
-fn is_desktop(name: &str) -> bool {
-    matches!(
-        name,
-        "DISPLAY"
-            | "WAYLAND_DISPLAY"
-            | "XAUTHORITY"
-            | "XDG_RUNTIME_DIR"
-            | "SSH_AUTH_SOCK"
-            | "DOCKER_HOST"
-    )
 }

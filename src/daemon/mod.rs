@@ -1,5 +1,10 @@
 //! Wires everything together.
 
+mod claim;
 mod engine;
+mod log;
+mod start;
+mod watch;
 
 pub use engine::{Engine, check_alone};
+pub use start::run;

@@ -1,1 +1,3 @@
 //! How clients come in.
+
+pub mod socket;

@@ -99,8 +99,9 @@ impl Hub {
     pub async fn connect(&self, peer: Peer) -> (Connection, Inbox) {
         let client = ClientId(self.clients_so_far.fetch_add(1, Relaxed));
         let (outbox, inbox) = queue(&self.budget);
+        let released = outbox.dropped();
         self.send(Input::Connect { client, peer, outbox }).await;
-        (Connection { hub: self.clone(), client }, inbox)
+        (Connection { hub: self.clone(), client, released }, inbox)
     }
 }
 
@@ -108,9 +109,15 @@ impl Hub {
 pub struct Connection {
     hub: Hub,
     client: ClientId,
+    released: CancellationToken,
 }
 
 impl Connection {
+    /// Cancelled once the daemon has let the client go, though frames may still wait in its inbox.
+    pub fn released(&self) -> &CancellationToken {
+        &self.released
+    }
+
     pub async fn submit(&self, incoming: Incoming) {
         self.hub.report(Event::FromClient { client: self.client, incoming }).await;
     }

@@ -1,6 +1,7 @@
 //! Frames that wait to be written, counted in bytes.
 
 use tokio::sync::mpsc;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::router::About;
 use crate::wire::{Charge, Gauge, Message};
@@ -22,16 +23,25 @@ pub type Inbox = mpsc::UnboundedReceiver<Delivery>;
 pub struct Outbox {
     sender: mpsc::UnboundedSender<Delivery>,
     backlog: Gauge,
+    alive: DropGuard,
 }
 
 pub fn queue(budget: &Gauge) -> (Outbox, Inbox) {
     let (sender, inbox) = mpsc::unbounded_channel();
-    (Outbox { sender, backlog: budget.share() }, inbox)
+    (
+        Outbox { sender, backlog: budget.share(), alive: CancellationToken::new().drop_guard() },
+        inbox,
+    )
 }
 
 impl Outbox {
     pub fn backlog(&self) -> &Gauge {
         &self.backlog
+    }
+
+    /// Cancelled when this is dropped, which a writer that is stuck cannot learn from its inbox.
+    pub fn dropped(&self) -> CancellationToken {
+        self.alive.token().clone()
     }
 
     pub fn push(&self, message: Message, about: About) {

@@ -26,6 +26,10 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         Self { source, lines: Lines::new(max_frame, budget), buffer, consumed: 0 }
     }
 
+    pub fn set_max_frame(&mut self, max_frame: usize) {
+        self.lines.set_max_frame(max_frame);
+    }
+
     /// The next frame, or `None` once the stream has ended or broken. Safe to cancel.
     pub async fn next(&mut self) -> Option<Incoming> {
         loop {

@@ -1,7 +1,9 @@
 //! Unix sockets whose path is too long for an address, and those that systemd hands over.
 
+use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 
 /// An address holds 104 bytes on the BSDs and 108 on Linux, the last one a zero.
@@ -34,6 +36,19 @@ fn with_alias<T>(folder: &Path, action: impl FnOnce(&Path) -> io::Result<T>) -> 
     let outcome = action(Path::new(&alias));
     let _ = std::fs::remove_file(alias);
     outcome
+}
+
+/// A socket that never blocks, connected to a path or, after `@`, to an abstract name.
+pub fn datagram_to(address: &OsStr) -> io::Result<UnixDatagram> {
+    let socket = UnixDatagram::unbound()?;
+    socket.set_nonblocking(true)?;
+    #[cfg(target_os = "linux")]
+    if let Some(name) = address.as_encoded_bytes().strip_prefix(b"@") {
+        use std::os::linux::net::SocketAddrExt;
+        let address = std::os::unix::net::SocketAddr::from_abstract_name(name)?;
+        return socket.connect_addr(&address).map(|()| socket);
+    }
+    socket.connect(address).map(|()| socket)
 }
 
 /// The first descriptor of socket activation. Call it once, before any file is opened.

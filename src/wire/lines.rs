@@ -18,6 +18,10 @@ impl Lines {
         Self { max_frame, unfinished: Vec::new(), charge: budget.share().charge(0), skipping: None }
     }
 
+    pub fn set_max_frame(&mut self, max_frame: usize) {
+        self.max_frame = max_frame;
+    }
+
     /// Takes bytes from the front of `input` until a line that is not blank is whole.
     pub fn next(&mut self, input: &mut &[u8]) -> Option<Incoming> {
         while let Some(end) = memchr::memchr(b'\n', input) {

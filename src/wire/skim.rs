@@ -14,6 +14,8 @@ pub struct Skimmer {
     /// The text at the top level since the last comma or colon.
     token: Vec<u8>,
     reading_id: bool,
+    reading_method: bool,
+    method: Option<String>,
     id: Option<Id>,
     ids: usize,
     is_response: bool,
@@ -42,6 +44,12 @@ impl Skimmer {
         }
     }
 
+    /// The id and the method, if the frame is a request.
+    pub fn request(mut self) -> Option<(Id, String)> {
+        let method = self.method.take()?;
+        Some((self.reject(Fault::Params).id?, method))
+    }
+
     fn step(&mut self, byte: u8) {
         if self.in_string {
             self.in_string = self.escaped || byte != b'"';
@@ -54,6 +62,7 @@ impl Skimmer {
             (_, 0) => self.not_an_object = true,
             (b':', 1) => {
                 self.reading_id = self.token == b"\"id\"";
+                self.reading_method = self.token == b"\"method\"";
                 self.is_response |= matches!(&self.token[..], b"\"result\"" | b"\"error\"");
                 self.token.clear();
             }
@@ -81,6 +90,9 @@ impl Skimmer {
         if std::mem::take(&mut self.reading_id) {
             self.id = Id::parse(&self.token);
             self.ids += 1;
+        }
+        if std::mem::take(&mut self.reading_method) {
+            self.method = serde_json::from_slice(&self.token).ok();
         }
         self.token.clear();
     }

@@ -1,0 +1,118 @@
+//! Becoming a home's one daemon: its lock, then its socket.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use crate::client::lock_holder;
+use crate::config::Settings;
+use crate::home::Home;
+use crate::os::socket::with_short_path;
+use crate::problem::{Context, Problem, Result};
+
+/// How long a daemon may take to end its children, after its calls have drained.
+const STOPPING: Duration = Duration::from_secs(20);
+const RETRY: Duration = Duration::from_millis(10);
+
+/// A file that is ours for as long as its path leads to it.
+#[derive(Clone)]
+pub struct Owned {
+    pub path: PathBuf,
+    identity: (u64, u64),
+}
+
+impl Owned {
+    pub fn new(path: PathBuf) -> Result<Self> {
+        let found = fs::metadata(&path).cannot(format_args!("find {}", path.display()))?;
+        Ok(Self { path, identity: (found.dev(), found.ino()) })
+    }
+
+    pub fn is_lost(&self) -> bool {
+        match fs::metadata(&self.path) {
+            Ok(found) => (found.dev(), found.ino()) != self.identity,
+            Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+        }
+    }
+
+    pub fn remove(&self) {
+        if !self.is_lost() {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+/// Takes the lock, after a daemon that is stopping has let it go. `None` if another one serves.
+/// An inherited socket always accepts, and so says nothing about that.
+pub fn lock(home: &Home, has_socket: bool) -> Result<Option<File>> {
+    make_state_private(home)?;
+    let path = home.daemon_lock();
+    let opened = File::options().write(true).create(true).truncate(false).mode(0o600).open(&path);
+    let file = opened.cannot(format_args!("open {}", path.display()))?;
+    let mut deadline = None;
+    loop {
+        match file.try_lock() {
+            Ok(()) => break,
+            Err(TryLockError::WouldBlock) => {}
+            Err(error) => return Err(error).cannot(format_args!("lock {}", path.display())),
+        }
+        if !has_socket && accepts(&home.socket()) {
+            return Ok(None);
+        }
+        let deadline = *deadline.get_or_insert_with(|| {
+            let config = Settings::load(home).unwrap_or_default().config;
+            Instant::now() + config.daemon.drain_timeout + STOPPING
+        });
+        if Instant::now() > deadline {
+            return Err(Problem::new(format!(
+                "{} neither serves nor exits",
+                describe_holder(home)
+            ))
+            .hint("End that process, then try again."));
+        }
+        std::thread::sleep(RETRY);
+    }
+    // Written in place and padded, which needs no new block on a full disk.
+    let _ = file.write_all_at(format!("{:<10}\n", std::process::id()).as_bytes(), 0);
+    Ok(Some(file))
+}
+
+pub fn describe_holder(home: &Home) -> String {
+    lock_holder(home).map_or("another daemon".into(), |pid| format!("another daemon (pid {pid})"))
+}
+
+/// Replaces a socket that nobody listens on. Only the holder of the lock may call this.
+pub fn bind(home: &Home) -> Result<(UnixListener, Owned)> {
+    let path = home.socket();
+    if accepts(&path) {
+        return Err(Problem::new(format!("something else listens on {}", path.display())).hint(
+            "If that is the mcpvisor service, use it, or run `mcpvisor service uninstall`.",
+        ));
+    }
+    let _ = fs::remove_file(&path);
+    let bind = || {
+        let listener = with_short_path(&path, |path| UnixListener::bind(path))?;
+        fs::set_permissions(&path, Permissions::from_mode(0o600)).map(|()| listener)
+    };
+    Ok((bind().cannot(format_args!("listen on {}", path.display()))?, Owned::new(path)?))
+}
+
+fn accepts(socket: &Path) -> bool {
+    with_short_path(socket, |path| UnixStream::connect(path)).is_ok()
+}
+
+fn make_state_private(home: &Home) -> Result<()> {
+    home.create_state()?;
+    let state = home.state.display();
+    let found = fs::metadata(&home.state).cannot(format_args!("find {state}"))?;
+    if found.uid() != rustix::process::geteuid().as_raw() {
+        return Err(Problem::new(format!("{state} belongs to another user"))
+            .hint("Run mcpvisor as that user, change the folder's owner, or set MCPVISOR_HOME."));
+    }
+    if found.mode() & 0o777 == 0o700 {
+        return Ok(());
+    }
+    fs::set_permissions(&home.state, Permissions::from_mode(0o700))
+        .cannot(format_args!("make {state} private"))
+}

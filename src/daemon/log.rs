@@ -1,0 +1,120 @@
+//! The daemon's own log: always its file, and also stderr where somebody reads that.
+//!
+//! A thread of its own writes it, so that a slow disk or an unread pipe never holds up a call.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::watch;
+use tracing::{Level, Metadata};
+use tracing_subscriber::fmt::MakeWriter;
+
+use crate::config::Settings;
+use crate::home::Home;
+use crate::problem::{Context, Result};
+use crate::supervisor::logs::ServerLog;
+use crate::systemd;
+use crate::text::{clip, timestamp, visible};
+
+/// Lines beyond this many are dropped while the writer is held up.
+const WAITING_LINES: usize = 512;
+const LONGEST_LINE: usize = 8 * 1024;
+const FLUSH: Duration = Duration::from_secs(1);
+
+enum Entry {
+    Line(Level, String),
+    Flush(SyncSender<()>),
+}
+
+#[derive(Clone)]
+pub struct Log(SyncSender<Entry>);
+
+impl Log {
+    pub fn start(
+        home: &Home,
+        detached: bool,
+        settings: watch::Receiver<Arc<Settings>>,
+    ) -> Result<Self> {
+        let (sender, entries) = sync_channel(WAITING_LINES);
+        let (file, state) = (ServerLog::open(home.daemon_log()), home.state.clone());
+        let is_journal = systemd::stderr_is_journal();
+        let write = move || {
+            for entry in entries {
+                let (level, text) = match entry {
+                    Entry::Line(level, text) => (level, text),
+                    Entry::Flush(done) => {
+                        let _ = done.send(());
+                        continue;
+                    }
+                };
+                let settings = settings.borrow().clone();
+                let masked = settings.redactor.mask(text.trim());
+                let line = visible(&clip(&masked, LONGEST_LINE)).replace('\n', "\\n");
+                let (priority, label) = match level {
+                    Level::ERROR => (3, "error: "),
+                    Level::WARN => (4, "warning: "),
+                    _ => (6, ""),
+                };
+                // Writing would bring back a home that was deleted.
+                if state.exists() {
+                    file.note(&format!("{label}{line}"));
+                }
+                let shown = match (detached, is_journal) {
+                    (true, _) => continue,
+                    (_, true) => format!("<{priority}>{line}\n"),
+                    _ => format!("{} {label}{line}\n", timestamp(SystemTime::now())),
+                };
+                let _ = io::stderr().write_all(shown.as_bytes());
+            }
+        };
+        std::thread::Builder::new().name("log".into()).spawn(write).cannot("start a thread")?;
+        let log = Self(sender);
+        let format = tracing_subscriber::fmt().without_time().with_level(false).with_target(false);
+        let subscriber = format.with_max_level(Level::INFO).with_writer(log.clone()).finish();
+        tracing::subscriber::set_global_default(subscriber).cannot("start the log")?;
+        let panics = log.clone();
+        std::panic::set_hook(Box::new(move |panic| {
+            let _ = panics.0.try_send(Entry::Line(Level::ERROR, panic.to_string()));
+            panics.flush();
+        }));
+        Ok(log)
+    }
+
+    pub fn flush(&self) {
+        let (done, flushed) = sync_channel(1);
+        if self.0.try_send(Entry::Flush(done)).is_ok() {
+            let _ = flushed.recv_timeout(FLUSH);
+        }
+    }
+}
+
+/// Takes one formatted event. Without a level, it drops it.
+pub struct Line<'a>(&'a Log, Option<Level>);
+
+impl<'a> MakeWriter<'a> for Log {
+    type Writer = Line<'a>;
+
+    fn make_writer(&'a self) -> Line<'a> {
+        Line(self, Some(Level::INFO))
+    }
+
+    /// Libraries are left out: they log what they please, tokens included.
+    fn make_writer_for(&'a self, event: &Metadata<'_>) -> Line<'a> {
+        Line(self, event.target().starts_with("mcpvisor").then(|| *event.level()))
+    }
+}
+
+impl Write for Line<'_> {
+    fn write(&mut self, text: &[u8]) -> io::Result<usize> {
+        if let Self(Log(sender), Some(level)) = self {
+            let _ = sender.try_send(Entry::Line(*level, String::from_utf8_lossy(text).into()));
+        }
+        Ok(text.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

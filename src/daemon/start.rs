@@ -1,0 +1,168 @@
+//! The daemon's life as a process: start, signals, and the way out.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::net::UnixListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio_util::task::TaskTracker;
+
+use super::Engine;
+use super::claim::{self, Owned};
+use super::log::Log;
+use super::watch::Watch;
+use crate::config::Settings;
+use crate::control::{Command, Launched};
+use crate::home::Home;
+use crate::hub::Hub;
+use crate::problem::{Context, Problem, Result};
+use crate::{front, os, systemd};
+
+/// Enough for every client and a few thousand children. Children inherit the limit, and some
+/// programs close each descriptor up to it.
+const DESCRIPTORS: u64 = 16_384;
+/// How long clients may take to read their last replies.
+const FLUSH: Duration = Duration::from_secs(2);
+
+/// Serves until it is told to stop. One started `on_demand` reports to its launcher on stdout, and
+/// also stops when it has long been idle.
+pub fn run(home: Home, on_demand: bool) -> Result<()> {
+    let mut launcher = Launcher { is_waiting: on_demand };
+    let outcome = claim_and_serve(Arc::new(home), on_demand, &mut launcher);
+    launcher.report(outcome.clone().err());
+    outcome
+}
+
+fn claim_and_serve(home: Arc<Home>, on_demand: bool, launcher: &mut Launcher) -> Result<()> {
+    let inherited = os::socket::inherited().map(UnixListener::from);
+    raise_descriptor_limit();
+    let Some(lock) = claim::lock(&home, inherited.is_some())? else {
+        let running = Problem::new(format!("{} is running", claim::describe_holder(&home)));
+        return if on_demand { Ok(()) } else { Err(running.hint("`mcpvisor stop` ends it.")) };
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.cannot("start the runtime")?;
+    let served = runtime.block_on(serve(home, inherited, on_demand, launcher));
+    // A name lookup that hangs must not keep the lock from the next daemon.
+    runtime.shutdown_timeout(FLUSH);
+    drop(lock);
+    served
+}
+
+async fn serve(
+    home: Arc<Home>,
+    inherited: Option<UnixListener>,
+    on_demand: bool,
+    launcher: &mut Launcher,
+) -> Result<()> {
+    let (orders, ordered) = mpsc::unbounded_channel();
+    forward_signals(orders.clone()).cannot("handle signals")?;
+    let watch = Watch::new(&home);
+    let (settings, broken) = match Settings::load(&home) {
+        Ok(settings) => (settings, false),
+        // Ending here would leave those who wait on systemd's socket without an answer.
+        Err(_) if inherited.is_some() => (Settings::default(), true),
+        Err(problem) => return Err(problem),
+    };
+    let (listener, socket) = match inherited {
+        Some(listener) => (listener, None),
+        None => claim::bind(&home).map(|(listener, socket)| (listener, Some(socket)))?,
+    };
+    let listener =
+        listener.set_nonblocking(true).and_then(|()| tokio::net::UnixListener::from_std(listener));
+    let listener = listener.cannot("listen on the socket")?;
+
+    let (engine, hub) = Engine::new(home.clone(), Arc::new(settings), on_demand);
+    let log = Log::start(&home, on_demand, hub.watch_settings())?;
+    if broken {
+        let _ = orders.send(Command::Reload);
+    }
+    let mut owned = vec![Owned::new(home.daemon_lock())?];
+    owned.extend(socket.clone());
+    let watching = move || watch.run(&owned, |command| drop(orders.send(command)));
+    std::thread::Builder::new().name("watch".into()).spawn(watching).cannot("start a thread")?;
+
+    let writers = TaskTracker::new();
+    tokio::spawn(obey(ordered, hub.clone()));
+    tokio::spawn(front::socket::serve(listener, hub.clone(), writers.clone()));
+    tokio::spawn(systemd::report(hub.clone()));
+    tracing::info!("mcpvisor {} is up, with pid {}", crate::VERSION, std::process::id());
+    launcher.report(None);
+
+    engine.run().await;
+    hub.stopping().cancel();
+    writers.close();
+    let _ = tokio::time::timeout(FLUSH, writers.wait()).await;
+    if let Some(socket) = socket {
+        socket.remove();
+    }
+    tracing::info!("stopped");
+    log.flush();
+    Ok(())
+}
+
+fn forward_signals(orders: mpsc::UnboundedSender<Command>) -> io::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    // With a handler, a log that passes the limit on file size is an error and not the end.
+    drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
+    tokio::spawn(async move {
+        let mut was_interrupted = false;
+        loop {
+            let command = tokio::select! {
+                Some(()) = hangup.recv() => Command::Reload,
+                Some(()) = terminate.recv() => Command::Stop,
+                Some(()) = interrupt.recv() => {
+                    // A second Ctrl-C does not wait for calls. The keepers end the children.
+                    if std::mem::replace(&mut was_interrupted, true) {
+                        std::process::exit(130);
+                    }
+                    Command::Stop
+                }
+                else => return,
+            };
+            let _ = orders.send(command);
+        }
+    });
+    Ok(())
+}
+
+/// The engine logs a reload that fails, and shows it in `status`.
+async fn obey(mut orders: mpsc::UnboundedReceiver<Command>, hub: Hub) {
+    while let Some(command) = orders.recv().await {
+        let _ = hub.command(command).await;
+    }
+}
+
+fn raise_descriptor_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    // macOS refuses more than 10,240, whatever it gives as the maximum.
+    let mut wanted = [DESCRIPTORS, 10_240].map(|it| it.min(maximum.unwrap_or(it))).into_iter();
+    wanted.any(|wanted| {
+        current.is_none_or(|current| current >= wanted)
+            || setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok()
+    });
+}
+
+/// The shim or command that started this daemon, at the other end of stdout and stderr.
+struct Launcher {
+    is_waiting: bool,
+}
+
+impl Launcher {
+    fn report(&mut self, problem: Option<Problem>) {
+        if !std::mem::take(&mut self.is_waiting) {
+            return;
+        }
+        // A launcher that has gone needs no report.
+        let _ = writeln!(io::stdout(), "{}", serde_json::json!(Launched { problem }));
+        if let Ok(null) = File::options().write(true).open("/dev/null") {
+            let _ = rustix::stdio::dup2_stdout(&null).and(rustix::stdio::dup2_stderr(&null));
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Running as a systemd service.
+
+mod notify;
+
+pub use notify::{report, stderr_is_journal};
