@@ -1,5 +1,6 @@
 //! The command line. It parses and prints; what a command does lives elsewhere.
 
+pub mod login;
 mod manuals;
 pub mod output;
 pub mod prompt;

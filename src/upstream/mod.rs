@@ -1,6 +1,8 @@
 //! How children are reached. A link carries frames; the router does all the talking.
 
+pub mod oauth;
 pub mod pipes;
+pub mod remote;
 
 use std::path::PathBuf;
 use std::sync::Arc;

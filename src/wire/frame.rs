@@ -65,6 +65,13 @@ pub enum Frame {
     Response { id: Option<Id>, outcome: Outcome },
 }
 
+impl Frame {
+    /// Reads a [`Message`](super::Message) back, without copying it.
+    pub fn parse(bytes: &Bytes) -> Result<Self, Fault> {
+        frame(bytes)
+    }
+}
+
 /// Bytes that are not a frame, with what could still be learnt from them.
 #[derive(Debug, Clone)]
 pub struct Rejected {

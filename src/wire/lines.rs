@@ -46,7 +46,8 @@ impl Lines {
         (!line.is_empty()).then(|| Incoming::parse(line))
     }
 
-    fn take(&mut self, part: &[u8]) {
+    /// Adds to the current frame, line breaks and all, for a transport that marks its end itself.
+    pub fn take(&mut self, part: &[u8]) {
         if let Some((skimmer, _)) = &mut self.skipping {
             return skimmer.feed(part);
         }

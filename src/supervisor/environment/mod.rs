@@ -9,7 +9,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 pub use search::store_binary;
-pub use shell::{forget_shell, remember_shell};
+pub use shell::{forget_shell, own_variables, remember_shell, variables as shell_variables};
 
 use super::keeper::{Container, Plan};
 use crate::config::{Builtin, Server, Settings, Transport, Unset, expand, expand_home};

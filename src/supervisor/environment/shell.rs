@@ -33,7 +33,7 @@ pub fn forget_shell(home: &Home, server: &str) -> Result<()> {
 }
 
 /// Those remembered for the server, or else the daemon's own.
-pub(super) fn variables(home: &Home, server: &str) -> Variables {
+pub fn variables(home: &Home, server: &str) -> Variables {
     let json = std::fs::read(file(home, server)).unwrap_or_default();
     let mut variables = serde_json::from_slice::<Remembered>(&json)
         .map_or_else(|_| own_variables(), |remembered| remembered.variables);
@@ -41,7 +41,7 @@ pub(super) fn variables(home: &Home, server: &str) -> Variables {
     variables
 }
 
-fn own_variables() -> Variables {
+pub fn own_variables() -> Variables {
     let texts = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     texts.filter(|(name, _)| is_safe(name)).collect()

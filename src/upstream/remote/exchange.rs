@@ -1,0 +1,222 @@
+//! Posting one frame, and reading what comes back.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Method, Request, Response, StatusCode};
+use tokio::time::{sleep, timeout};
+use url::Url;
+
+use super::refusal::Refusal;
+use super::send;
+use super::session::Session;
+use super::streams::{Stream, is_event_stream};
+use crate::hub::Delivery;
+use crate::wire::{Charge, Failure, Frame, Incoming, Lines, Object, meta};
+
+const SESSION_ID: &str = "mcp-session-id";
+/// How long a server may take to accept a notification or a response.
+const ACCEPT_TIMEOUT: Duration = Duration::from_secs(30);
+/// The waits before further tries at a server that has worked, which may be restarting.
+const RECONNECT_WAITS: [u64; 3] = [50, 250, 1000];
+
+pub struct Outgoing {
+    pub frame: Frame,
+    body: Bytes,
+    charge: Charge,
+}
+
+impl Outgoing {
+    pub fn of(delivery: Delivery) -> Option<Self> {
+        let body = delivery.message.into_bytes();
+        Some(Self { frame: Frame::parse(&body).ok()?, body, charge: delivery.charge })
+    }
+
+    pub fn request(&self) -> Option<u64> {
+        if let Frame::Request { id, .. } = &self.frame { id.number() } else { None }
+    }
+
+    pub fn method(&self) -> &str {
+        self.call().map_or("", |(method, _)| method)
+    }
+
+    pub fn has_cursor(&self) -> bool {
+        self.call().is_some_and(|(_, params)| params.get("cursor").is_some())
+    }
+
+    /// The revision that a request of the stateless era names.
+    pub fn declared_version(&self) -> Option<HeaderValue> {
+        self.call()?.1.object("_meta")?.text(meta::VERSION)?.try_into().ok()
+    }
+
+    fn call(&self) -> Option<(&str, &Object)> {
+        match &self.frame {
+            Frame::Request { method, params, .. } | Frame::Notification { method, params } => {
+                Some((method, params))
+            }
+            Frame::Response { .. } => None,
+        }
+    }
+
+    /// Whether it would do no harm to run twice.
+    fn only_reads(&self) -> bool {
+        let method = self.method();
+        method.ends_with("/list") || matches!(method, "ping" | "resources/read" | "tasks/get")
+    }
+}
+
+impl Session {
+    /// Sends a request. It ends in a reply, a failure, or the list of those that never ran.
+    pub async fn ask(&self, request: u64, mut outgoing: Outgoing) {
+        let _turn = match outgoing.method() {
+            "subscriptions/listen" | "initialize" | "ping" => None,
+            _ => self.connections.acquire().await.ok(),
+        };
+        if outgoing.method() == "tools/call" && !self.state().is_stateless {
+            // A server drops what it wants to ask of us while it has no stream to ask on.
+            self.listening.cancelled().await;
+        }
+        // From here the server's pace is that of its tool, and no backlog.
+        outgoing.charge = outgoing.charge.gauge().share().charge(outgoing.body.len());
+        let is_handshake = outgoing.method() == "initialize";
+        let refusal = match self.post(&outgoing).await {
+            Ok(_) if self.state().endpoint.is_some() => return,
+            Ok(response) if is_handshake => {
+                self.state().id = response.headers().get(SESSION_ID).cloned();
+                self.read_reply(request, response).await.err()
+            }
+            Ok(response) => {
+                drop(outgoing);
+                let Err(refusal) = self.read_reply(request, response).await else { return };
+                return self.report_refusal(request, refusal).await;
+            }
+            Err(refusal) => Some(refusal),
+        };
+        let Some(refusal) = refusal else { return };
+        if is_handshake && refusal.suggests_old_transport() {
+            return self.fall_back(request, outgoing, refusal).await;
+        }
+        self.report_refusal(request, refusal).await;
+    }
+
+    /// Sends a notification or a response.
+    pub async fn tell(&self, outgoing: Outgoing) {
+        let cause = match timeout(ACCEPT_TIMEOUT, self.post(&outgoing)).await {
+            Ok(Ok(mut response)) => {
+                // Reading "Accepted" frees the connection for the next request.
+                if response.content_length().is_some() {
+                    let _ = timeout(ACCEPT_TIMEOUT, response.chunk()).await;
+                }
+                return;
+            }
+            Ok(Err(Refusal::Expired)) if self.state().has_worked => return self.expired.cancel(),
+            Ok(Err(Refusal::Expired)) => "the session is unknown".into(),
+            Ok(Err(Refusal::Failed(failure) | Refusal::Rejected { failure, .. })) => {
+                failure.message
+            }
+            Err(_) => "it took too long".into(),
+        };
+        let what = outgoing.call().map_or("a response", |(method, _)| method);
+        self.note(&format!("cannot send {what}: {cause}"));
+    }
+
+    /// Tells the server that the session is over.
+    pub async fn delete(&self) {
+        if self.state().id.is_some() {
+            let _ = self.fetch(self.request(Method::DELETE, self.target.url.clone()), true).await;
+        }
+    }
+
+    pub async fn post(&self, outgoing: &Outgoing) -> Result<Response, Refusal> {
+        let url = self.state().endpoint.clone().unwrap_or_else(|| self.target.url.clone());
+        let mut request = self.request(Method::POST, url);
+        let headers = request.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        self.mirror(outgoing, headers);
+        *request.body_mut() = Some(outgoing.body.clone().into());
+        self.fetch(request, outgoing.only_reads()).await
+    }
+
+    fn mirror(&self, outgoing: &Outgoing, headers: &mut HeaderMap) {
+        let state = self.state();
+        if let Some((method, params)) = outgoing.call().filter(|_| state.is_stateless) {
+            state.mirrors.add_headers(method, params, headers);
+        }
+    }
+
+    pub fn request(&self, method: Method, url: Url) -> Request {
+        // The builder turns a user and password in the URL into a header.
+        let built = self.client.request(method.clone(), url.clone()).build();
+        let mut request = built.unwrap_or_else(|_| Request::new(method, url));
+        let (headers, state) = (request.headers_mut(), self.state());
+        headers.extend(self.target.headers.clone());
+        for (name, value) in [(SESSION_ID, &state.id), ("mcp-protocol-version", &state.version)] {
+            if let Some(value) = value {
+                headers.insert(name, value.clone());
+            }
+        }
+        request
+    }
+
+    /// Gives a successful response. The request is sent again only if it `may_repeat`, or if it
+    /// cannot have run: it never left, or its token was turned down.
+    pub async fn fetch(&self, request: Request, may_repeat: bool) -> Result<Response, Refusal> {
+        let mut token = self.credentials.current().await;
+        let mut may_renew = !self.target.has_own_authorization();
+        let mut waits = RECONNECT_WAITS.into_iter().map(Duration::from_millis);
+        loop {
+            let unsendable = || self.target.lost("cannot be sent a streamed body");
+            let mut attempt = request.try_clone().ok_or_else(unsendable)?;
+            if let Some(token) = &token {
+                attempt.headers_mut().insert(AUTHORIZATION, token.clone());
+            }
+            match send(&self.client, attempt).await {
+                Ok(response) if response.status().is_success() => return Ok(response),
+                Ok(response) if response.status() == StatusCode::UNAUTHORIZED && may_renew => {
+                    may_renew = false;
+                    token = Some(self.credentials.renew(token).await?);
+                }
+                Ok(response) => return Err(self.refusal(response).await),
+                Err(error) => {
+                    let is_safe = (may_repeat || error.is_connect()) && !error.is_timeout();
+                    let wait = waits.next().filter(|_| is_safe && self.state().has_worked);
+                    sleep(wait.ok_or_else(|| self.target.broken(&error))?).await;
+                }
+            }
+        }
+    }
+
+    async fn read_reply(&self, request: u64, mut response: Response) -> Result<(), Refusal> {
+        if is_event_stream(&response) {
+            return self.follow(request, Stream::new(self, response, Default::default())).await;
+        }
+        let (status, mut body) = (response.status(), Lines::new(self.max_frame, self.hub.budget()));
+        let mut length = 0;
+        while length <= self.max_frame
+            && let Some(chunk) = response.chunk().await.map_err(|it| self.target.broken(&it))?
+        {
+            length += chunk.len();
+            body.take(&chunk);
+        }
+        match body.finish() {
+            Some(Incoming::Rejected(it)) => return Err(Refusal::of(self.unreadable(&it.fault))),
+            Some(Incoming::Frame(Frame::Response { outcome: Err(error), .. })) => {
+                self.deliver_error(request, error).await;
+            }
+            Some(incoming) => self.deliver(incoming, Some(request)).await,
+            None => {}
+        }
+        if self.awaits(request) {
+            return Err(Refusal::of(self.not_mcp(&format!("answered {status} with no reply"))));
+        }
+        Ok(())
+    }
+}
+
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}

@@ -1,0 +1,231 @@
+//! What one link knows of its server, and how it reports to the router.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use reqwest::header::HeaderValue;
+use tokio::sync::{Notify, Semaphore};
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use super::Target;
+use super::exchange::Outgoing;
+use super::headers::Mirrors;
+use crate::hub::Hub;
+use crate::router::{ChildId, Event};
+use crate::supervisor::logs::ServerLog;
+use crate::upstream::Link;
+use crate::upstream::oauth::Credentials;
+use crate::wire::{Code, Failure, Frame, Id, Incoming, Object, Outcome, RpcError};
+
+/// Each request in flight holds a connection. Further ones wait for their turn.
+const MAX_CONNECTIONS: usize = 128;
+
+pub struct Session {
+    pub target: Arc<Target>,
+    pub client: reqwest::Client,
+    pub credentials: Arc<Credentials>,
+    pub hub: Hub,
+    pub max_frame: usize,
+    pub connections: Semaphore,
+    /// Cancelled once calls need no longer wait for the server's own stream to open.
+    pub listening: CancellationToken,
+    /// Cancelled when the server has forgotten the session.
+    pub expired: CancellationToken,
+    child: ChildId,
+    log: ServerLog,
+    state: Mutex<State>,
+    settled: Notify,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub id: Option<HeaderValue>,
+    pub version: Option<HeaderValue>,
+    pub is_stateless: bool,
+    /// Where messages go over HTTP+SSE.
+    pub endpoint: Option<Url>,
+    /// Whether a request after the handshake has had its reply.
+    pub has_worked: bool,
+    pub mirrors: Mirrors,
+    pub not_run: Vec<u64>,
+    awaited: HashMap<u64, Asked>,
+}
+
+/// What there is to learn from a request's reply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Asked {
+    Discover,
+    Initialize,
+    Tools { is_first_page: bool },
+    Other,
+}
+
+impl Session {
+    pub async fn open(link: &Link, log: ServerLog) -> Result<Arc<Self>, Failure> {
+        let project = link.project.as_deref();
+        let target = Arc::new(Target::resolve(&link.server, &link.settings, &link.home, project)?);
+        Ok(Arc::new(Self {
+            client: target.client(false).await?,
+            credentials: Credentials::load(&link.home, target.clone()).await,
+            target,
+            hub: link.hub.clone(),
+            max_frame: link.settings.config.limits.max_frame,
+            connections: Semaphore::new(MAX_CONNECTIONS),
+            listening: CancellationToken::new(),
+            expired: CancellationToken::new(),
+            child: link.child,
+            log,
+            state: Mutex::default(),
+            settled: Notify::new(),
+        }))
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn note(&self, line: &str) {
+        self.log.note(&self.credentials.mask(line));
+    }
+
+    /// Takes note of a request before it is sent.
+    pub fn expect(&self, request: u64, outgoing: &Outgoing) {
+        let mut state = self.state();
+        let asked = match outgoing.method() {
+            "server/discover" => Asked::Discover,
+            "initialize" => Asked::Initialize,
+            "tools/list" => Asked::Tools { is_first_page: !outgoing.has_cursor() },
+            _ => Asked::Other,
+        };
+        if asked == Asked::Initialize {
+            (state.is_stateless, state.version) = (false, None);
+        } else if (state.is_stateless || state.version.is_none())
+            && let Some(version) = outgoing.declared_version()
+        {
+            (state.is_stateless, state.version) = (true, Some(version));
+        }
+        state.awaited.insert(request, asked);
+    }
+
+    pub fn awaits(&self, request: u64) -> bool {
+        self.state().awaited.contains_key(&request)
+    }
+
+    /// Stops waiting for a request. Only whoever gets `Some` may report how it ended.
+    pub fn settle(&self, request: u64) -> Option<Asked> {
+        self.settled.notify_one();
+        self.state().awaited.remove(&request)
+    }
+
+    pub async fn all_settled(&self) {
+        while !self.state().awaited.is_empty() {
+            self.settled.notified().await;
+        }
+    }
+
+    pub async fn deliver(&self, mut incoming: Incoming, during: Option<u64>) {
+        match &mut incoming {
+            Incoming::Frame(frame) => self.observe(frame),
+            Incoming::Batch(frames) => frames.iter_mut().flatten().for_each(|it| self.observe(it)),
+            Incoming::Rejected(rejected) => {
+                rejected.excerpt = self.credentials.mask(&rejected.excerpt);
+                let request = rejected.id.as_ref().and_then(Id::number);
+                if let Some(request) = request.filter(|_| rejected.is_response) {
+                    return self.fail(request, self.unreadable(&rejected.fault)).await;
+                }
+            }
+        }
+        self.hub.report(Event::FromChild { child: self.child, incoming, during }).await;
+    }
+
+    /// Answers a request in the server's place.
+    pub async fn deliver_error(&self, request: u64, error: Object) {
+        let response = Frame::Response { id: Some(request.into()), outcome: Err(error) };
+        self.deliver(Incoming::Frame(response), Some(request)).await;
+    }
+
+    fn observe(&self, frame: &mut Frame) {
+        let Frame::Response { id, outcome } = frame else { return };
+        if let Err(error) = outcome {
+            self.mask_error(error);
+        }
+        if let Some(asked) = id.as_ref().and_then(Id::number).and_then(|it| self.settle(it)) {
+            self.learn(asked, outcome).iter().for_each(|complaint| self.note(complaint));
+        }
+    }
+
+    fn learn(&self, asked: Asked, outcome: &mut Outcome) -> Vec<String> {
+        let mut state = self.state();
+        state.has_worked |= !matches!(asked, Asked::Discover | Asked::Initialize);
+        match (asked, outcome) {
+            (Asked::Initialize, Ok(result)) => {
+                state.version = result.text("protocolVersion").and_then(|it| it.try_into().ok());
+            }
+            (Asked::Tools { is_first_page }, Ok(page)) if state.is_stateless => {
+                return state.mirrors.learn(page, is_first_page);
+            }
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    /// Servers like to quote the token that they refuse.
+    fn mask_error(&self, error: &mut Object) {
+        for key in ["message", "data"] {
+            let Some(json) = error.get(key).and_then(|it| str::from_utf8(it).ok()) else {
+                continue;
+            };
+            let masked = self.credentials.mask(json);
+            if masked != json {
+                let value = serde_json::from_str::<serde_json::Value>(&masked);
+                error.set(key, &value.unwrap_or(masked.into()));
+            }
+        }
+    }
+
+    pub async fn fail(&self, request: u64, mut failure: Failure) {
+        failure.message = self.credentials.mask(&failure.message);
+        if failure.code == Code::BadReply
+            && self.state().awaited.get(&request) == Some(&Asked::Discover)
+        {
+            // Old servers turn the probe down in every way. An error makes the router shake hands.
+            let error = RpcError::new(RpcError::METHOD_NOT_FOUND, failure.message);
+            let response = Frame::Response { id: Some(request.into()), outcome: Err(error.into()) };
+            let (child, incoming) = (self.child, Incoming::Frame(response));
+            self.settle(request);
+            self.hub.report(Event::FromChild { child, incoming, during: Some(request) }).await;
+        } else if self.settle(request).is_some() {
+            self.hub.report(Event::Unanswered { child: self.child, request, failure }).await;
+        }
+    }
+
+    pub async fn fail_all(&self, failure: &Failure) {
+        let requests: Vec<_> = self.state().awaited.keys().copied().collect();
+        for request in requests {
+            self.fail(request, failure.clone()).await;
+        }
+    }
+
+    /// The server turned this request away because it does not know the session.
+    pub async fn turned_away(&self, request: u64) {
+        if !self.state().has_worked {
+            // Another session would fare no better.
+            let hint = "If it runs behind a load balancer, a session must stay on one instance.";
+            let what = "forgot its session right after the handshake";
+            return self.fail(request, self.target.failure(Code::BadReply, what, hint)).await;
+        }
+        if self.settle(request).is_some() {
+            self.state().not_run.push(request);
+        }
+        self.expired.cancel();
+    }
+
+    pub async fn report_expiry(&self) {
+        if self.state().has_worked {
+            let mut not_run = std::mem::take(&mut self.state().not_run);
+            not_run.sort_unstable();
+            self.hub.report(Event::SessionExpired { child: self.child, not_run }).await;
+        }
+    }
+}
