@@ -72,6 +72,8 @@ pub enum Command {
     Restart { server: String },
     /// Reads the config again. Answered with null, or with what is wrong with the file.
     Reload,
+    /// Runs `hub.keyring().read(home)`. Answered with null once revoked tokens are out of use.
+    ReadTokens,
     /// Answered with null at once; the connection closes when the daemon has exited.
     Stop,
 }

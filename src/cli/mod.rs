@@ -6,6 +6,7 @@ pub mod output;
 pub mod prompt;
 mod server;
 pub mod table;
+mod token;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -30,6 +31,9 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Manage the tokens that let agents in over HTTP
+    #[command(subcommand)]
+    Token(token::Command),
     /// Run a built-in server alone, on standard input and output
     Server(server::Args),
     /// Print a completion script for a shell
@@ -80,6 +84,7 @@ fn run(command: Command) -> Result<ExitCode, Error> {
     match command {
         Command::Server(args) => return Ok(server::run(args)?),
         Command::Completions { shell } => manuals::completions(shell),
+        Command::Token(command) => token::run(command)?,
         Command::Man => manuals::man()?,
     }
     output::finish()?;

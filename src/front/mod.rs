@@ -1,3 +1,4 @@
 //! How clients come in.
 
+pub mod http;
 pub mod socket;

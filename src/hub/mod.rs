@@ -16,6 +16,7 @@ pub use stream::{FrameReader, write_lines};
 
 use crate::config::Settings;
 use crate::control::{Answer, Command};
+use crate::policy::tokens::Keyring;
 use crate::problem::Problem;
 use crate::router::{ClientId, Event, Peer};
 use crate::wire::{Gauge, Incoming};
@@ -42,6 +43,7 @@ pub struct Hub {
     inputs: mpsc::Sender<Input>,
     settings: watch::Receiver<Arc<Settings>>,
     budget: Gauge,
+    keyring: Keyring,
     clients_so_far: Arc<AtomicU64>,
     stopping: CancellationToken,
 }
@@ -54,6 +56,7 @@ impl Hub {
                 inputs,
                 settings,
                 budget: Gauge::default(),
+                keyring: Keyring::default(),
                 clients_so_far: Arc::default(),
                 stopping: CancellationToken::new(),
             },
@@ -73,6 +76,10 @@ impl Hub {
     /// The daemon-wide budget that every buffer draws on.
     pub fn budget(&self) -> &Gauge {
         &self.budget
+    }
+
+    pub fn keyring(&self) -> &Keyring {
+        &self.keyring
     }
 
     /// Cancelled when the daemon begins to stop. Fronts then take no new connections.

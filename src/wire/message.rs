@@ -11,6 +11,7 @@ const SHARE_FROM: usize = 16 * 1024;
 pub struct Message {
     parts: Vec<Bytes>,
     tail: Vec<u8>,
+    error_code: Option<i64>,
 }
 
 impl Message {
@@ -28,6 +29,7 @@ impl Message {
         if id.is_none() {
             message.push(b",\"id\":null");
         }
+        message.error_code = outcome.as_ref().err().and_then(|error| error.read("code"));
         let (Ok(payload) | Err(payload)) = outcome;
         message.push(if outcome.is_ok() { b",\"result\":" } else { b",\"error\":" });
         payload.write(&mut message);
@@ -38,8 +40,13 @@ impl Message {
     pub fn batch(responses: Vec<Message>) -> Self {
         Self {
             parts: vec![Object::array(responses.into_iter().map(Self::into_bytes))],
-            tail: vec![],
+            ..Self::default()
         }
+    }
+
+    /// The code of an error response, on which an HTTP status may depend.
+    pub fn error_code(&self) -> Option<i64> {
+        self.error_code
     }
 
     pub fn size(&self) -> usize {
@@ -72,7 +79,7 @@ impl Message {
     }
 
     fn envelope(id: Option<&Id>) -> Self {
-        let mut message = Self { parts: Vec::new(), tail: Vec::with_capacity(256) };
+        let mut message = Self { tail: Vec::with_capacity(256), ..Self::default() };
         message.push(b"{\"jsonrpc\":\"2.0\"");
         if let Some(id) = id {
             message.push(b",\"id\":");

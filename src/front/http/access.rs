@@ -1,0 +1,111 @@
+//! Who a request comes from, and what it may see.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use axum::extract::{ConnectInfo, FromRequestParts};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+
+use super::{Front, Refusal};
+use crate::config::Config;
+use crate::hub::Hub;
+use crate::policy::tokens::Grant;
+use crate::router::{Peer, View};
+use crate::text::clip;
+use crate::wire::Revision;
+
+/// A request that may make MCP calls.
+pub struct Caller {
+    pub front: Arc<Front>,
+    pub grant: Arc<Grant>,
+    pub view: View,
+    pub ip: Option<IpAddr>,
+}
+
+impl Caller {
+    pub fn peer(&self, revision: Option<Revision>, transient: bool) -> Peer {
+        let (caller, local) = (self.grant.name.clone(), Peer::local(self.view.clone(), None));
+        Peer { caller, ip: self.ip, revision, transient, ..local }
+    }
+
+    /// Completes when the token is revoked or the listener closed.
+    pub async fn dismissed(&self) {
+        tokio::select! {
+            () = self.grant.revoked.cancelled() => {}
+            () = self.front.closed.cancelled() => {}
+        }
+    }
+}
+
+impl FromRequestParts<Arc<Front>> for Caller {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(request: &mut Parts, front: &Arc<Front>) -> Result<Self, Refusal> {
+        let grant =
+            front.anonymous.clone().map_or_else(|| bearer(&front.hub, &request.headers), Ok)?;
+        if grant.metrics {
+            let message = "This token only reads /metrics. Make one without --metrics for MCP.";
+            return Err(Refusal::new(StatusCode::FORBIDDEN, message));
+        }
+        let view = view(request.uri.path(), &grant, &front.hub.settings().config)?;
+        let address = request.extensions.get::<ConnectInfo<SocketAddr>>();
+        Ok(Self { front: front.clone(), grant, view, ip: address.map(|it| it.ip().to_canonical()) })
+    }
+}
+
+/// The grant of the request's bearer token.
+pub fn bearer(hub: &Hub, headers: &HeaderMap) -> Result<Arc<Grant>, Refusal> {
+    let credentials = headers.get(header::AUTHORIZATION).map(|value| value.as_bytes());
+    match credentials.and_then(|it| it.split_at_checked("bearer ".len())) {
+        Some((scheme, secret)) if scheme.eq_ignore_ascii_case(b"bearer ") => {
+            hub.keyring().find(secret.trim_ascii()).ok_or_else(revoked)
+        }
+        _ => Err(unauthorized("Send the header `Authorization: Bearer TOKEN`.")),
+    }
+}
+
+pub fn revoked() -> Refusal {
+    unauthorized("This token is unknown or revoked.")
+}
+
+fn unauthorized(cause: &str) -> Refusal {
+    let fix = "`mcpvisor token add NAME` on the daemon's machine makes a token.";
+    Refusal::new(StatusCode::UNAUTHORIZED, format!("{cause} {fix}"))
+}
+
+/// A path is `/TRANSPORT`, `/TRANSPORT/profiles/NAME` or `/TRANSPORT/servers/NAME`.
+fn view(path: &str, grant: &Grant, config: &Config) -> Result<View, Refusal> {
+    let forbidden = |message| Refusal::new(StatusCode::FORBIDDEN, message);
+    let missing = |kind, name| {
+        let message = format!("There is no {kind} named {:?} here.", clip(name, 100));
+        Refusal::new(StatusCode::NOT_FOUND, message)
+    };
+    let bound = grant.profile.as_ref().map(|name| {
+        let gone =
+            || forbidden(format!("This token's profile {name:?} is no longer in the config."));
+        config.profiles.get(name).ok_or_else(gone)
+    });
+    let reachable = bound.transpose()?.and_then(|profile| profile.servers.as_ref());
+    let mut view = View { profile: grant.profile.clone(), server: None };
+    let mut segments = path.split('/').skip(2);
+    match (segments.next(), segments.next()) {
+        (Some("profiles"), Some(name)) => match &grant.profile {
+            Some(own) if own != name => {
+                return Err(forbidden(format!("This token is bound to the profile {own:?}.")));
+            }
+            _ if !config.profiles.contains_key(name) => return Err(missing("profile", name)),
+            _ => view.profile = Some(name.into()),
+        },
+        (Some("servers"), Some(name)) => {
+            // A server outside the token's profile looks just like one that does not exist.
+            let is_reachable = reachable.is_none_or(|names| names.iter().any(|it| it == name));
+            if !is_reachable || !config.servers.iter().any(|server| &*server.name == name) {
+                return Err(missing("server", name));
+            }
+            view.server = Some(name.into());
+        }
+        _ => {}
+    }
+    Ok(view)
+}

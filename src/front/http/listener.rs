@@ -1,0 +1,163 @@
+//! Accepts connections within bounds, and serves any routes on them.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::ConnectInfo;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use rustix::process::{Resource, getrlimit};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::socket::Socket;
+use super::tls::Certificate;
+use crate::problem::{Problem, Result};
+
+const MAX_CONNECTIONS: u64 = 4096;
+/// For a TLS handshake, for a request's head, and between two requests.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+/// The most that a connection buffers, and so the longest head.
+const MAX_BUFFER: usize = 256 * 1024;
+const FULL: &str = "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n\
+                    content-length: 27\r\n\r\nToo many open connections.\n";
+
+pub struct Listener {
+    pub address: SocketAddr,
+    /// Cancelling this drops the listener and every connection at once.
+    pub closed: CancellationToken,
+    socket: TcpListener,
+    certificate: Option<Certificate>,
+}
+
+pub struct Running {
+    pub address: SocketAddr,
+    closed: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+impl Running {
+    /// Drops every connection, and returns once the port is free.
+    pub async fn close(self) {
+        self.closed.cancel();
+        self.finished().await;
+    }
+
+    pub async fn finished(self) {
+        let _ = self.task.await;
+    }
+}
+
+impl Listener {
+    pub fn bind(address: SocketAddr) -> Result<Self> {
+        let bind = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            let socket = socket.listen(1024)?;
+            let address = socket.local_addr()?;
+            std::io::Result::Ok(Self {
+                address,
+                closed: Default::default(),
+                socket,
+                certificate: None,
+            })
+        };
+        bind().map_err(|error| {
+            Problem::new(format!("cannot listen on {address}: {error}"))
+                .hint("Free that port, or change `listen` under [http]; then `mcpvisor reload`.")
+        })
+    }
+
+    pub(super) fn with_tls(self, certificate: Option<Certificate>) -> Self {
+        Self { certificate, ..self }
+    }
+
+    /// Every request carries its `ConnectInfo<SocketAddr>`. From `stopping` on, no request is
+    /// taken, and those under way finish.
+    pub fn serve(self, routes: Router, stopping: CancellationToken) -> Running {
+        let (address, closed) = (self.address, self.closed.clone());
+        Running { address, closed, task: tokio::spawn(self.accept_all(routes, stopping)) }
+    }
+
+    async fn accept_all(mut self, routes: Router, stopping: CancellationToken) {
+        // Half of the descriptors are left to children and local clients.
+        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS.min(descriptors / 2) as usize));
+        let connections = TaskTracker::new();
+        loop {
+            let accepted = tokio::select! {
+                accepted = self.socket.accept() => accepted,
+                () = self.closed.cancelled() => break,
+                () = stopping.cancelled() => break,
+            };
+            let Ok((stream, peer)) = accepted else {
+                // Out of descriptors, most likely; trying again at once would spin.
+                sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let Ok(place) = places.clone().try_acquire_owned() else {
+                turn_away(stream, self.certificate.is_some());
+                continue;
+            };
+            let socket = Socket::new(stream, place);
+            let tls = self.certificate.as_mut().map(Certificate::acceptor);
+            // Children of the tokens, so that connections do not share one list of waiters.
+            let (routes, stopping) = (routes.clone(), stopping.child_token());
+            connections.spawn(self.closed.child_token().run_until_cancelled_owned(async move {
+                let Some(tls) = tls else { return converse(socket, peer, routes, stopping).await };
+                // Boxed, so that plain connections do not carry the room for it.
+                Box::pin(async {
+                    if let Ok(Ok(stream)) = timeout(HEAD_TIMEOUT, tls.accept(socket)).await {
+                        converse(stream, peer, routes, stopping).await;
+                    }
+                })
+                .await;
+            }));
+        }
+        drop(self.socket);
+        connections.close();
+        connections.wait().await;
+    }
+}
+
+fn turn_away(stream: TcpStream, is_tls: bool) {
+    if !is_tls && let Ok(mut stream) = stream.into_std() {
+        let _ = stream.write_all(FULL.as_bytes());
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: SocketAddr,
+    routes: Router,
+    stopping: CancellationToken,
+) {
+    let routes = TowerToHyperService::new(routes);
+    let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+        request.extensions_mut().insert(ConnectInfo(peer));
+        routes.call(request)
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT)
+        .max_buf_size(MAX_BUFFER)
+        .serve_connection(TokioIo::new(stream), service)
+        .with_upgrades();
+    let mut connection = std::pin::pin!(connection);
+    // A connection that breaks is the client's affair.
+    if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}

@@ -1,0 +1,128 @@
+//! The listener of `[http]`. It moves frames; what they mean is the router's business.
+
+mod access;
+mod body;
+pub mod listener;
+mod mirror;
+pub mod origin;
+mod refusal;
+mod reply;
+mod session;
+mod socket;
+mod sse;
+mod streamable;
+mod tls;
+mod websocket;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router, middleware};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+pub use access::bearer;
+pub use refusal::Refusal;
+
+use self::listener::{Listener, Running};
+use self::session::Sessions;
+use crate::config::{Auth, Http};
+use crate::control::Command;
+use crate::home::Home;
+use crate::hub::{Hub, Input};
+use crate::policy::tokens::Grant;
+use crate::problem::Result;
+
+/// What the routes of one listener share.
+pub struct Front {
+    pub hub: Hub,
+    address: SocketAddr,
+    /// Everybody's grant, with `auth = "none"`.
+    anonymous: Option<Arc<Grant>>,
+    sessions: Sessions,
+    /// Cancelled when the config no longer asks for this listener.
+    closed: CancellationToken,
+}
+
+/// Keeps the listener as the config has it. Once the daemon is stopping, this returns when the
+/// last response has been written.
+pub async fn serve(hub: Hub, home: Arc<Home>) {
+    let mut settings = hub.watch_settings();
+    let mut open: Option<(Http, Running)> = None;
+    loop {
+        let wanted = settings.borrow_and_update().config.http.clone();
+        if wanted.is_some()
+            && let Err(problem) = hub.keyring().read(&home)
+        {
+            tracing::error!("no token is accepted: {problem}");
+        }
+        let is_same = |old: &Http| {
+            let new = wanted.as_ref().map(|new| (new.listen, new.auth, &new.tls));
+            new == Some((old.listen, old.auth, &old.tls))
+        };
+        if let Some((_, outdated)) = open.take_if(|(http, _)| !is_same(http)) {
+            outdated.close().await;
+        }
+        if open.is_none() {
+            let started = wanted.map(|http| start(&hub, &home, &http).map(|it| (http, it)));
+            let listening = started.transpose().map(|started| {
+                open = started;
+                open.as_ref().map(|(_, running)| running.address)
+            });
+            if let Err(problem) = &listening {
+                tracing::error!("{problem}");
+            }
+            hub.send(Input::Listening(listening)).await;
+        }
+        if !matches!(hub.stopping().run_until_cancelled(settings.changed()).await, Some(Ok(()))) {
+            break;
+        }
+    }
+    if let Some((_, running)) = open {
+        running.finished().await;
+    }
+}
+
+fn start(hub: &Hub, home: &Home, http: &Http) -> Result<Running> {
+    let certificate = http.tls.as_ref().map(|tls| tls::Certificate::load(tls, home)).transpose()?;
+    let scheme = if certificate.is_some() { "https" } else { "http" };
+    let listener = Listener::bind(http.listen)?.with_tls(certificate);
+    tracing::info!("listening on {scheme}://{}", listener.address);
+    let front = Arc::new(Front {
+        hub: hub.clone(),
+        address: listener.address,
+        anonymous: (http.auth == Auth::None).then(|| Arc::new(Grant::local())),
+        sessions: Sessions::default(),
+        closed: listener.closed.clone(),
+    });
+    Ok(listener.serve(routes(front), hub.stopping().clone()))
+}
+
+fn routes(front: Arc<Front>) -> Router {
+    let mut router = Router::new().route("/healthz", get(health));
+    for view in ["", "/profiles/{name}", "/servers/{name}"] {
+        let streamable = post(streamable::post).get(streamable::listen).delete(streamable::delete);
+        router = router
+            .route(&format!("/mcp{view}"), streamable.clone())
+            .route(&format!("/mcp{view}/"), streamable)
+            .route(&format!("/sse{view}"), get(sse::open).post(sse::post))
+            .route(&format!("/ws{view}"), get(websocket::open));
+    }
+    router
+        .fallback(async || {
+            let hint = "MCP is served at /mcp, /mcp/profiles/NAME and /mcp/servers/NAME.";
+            Refusal::new(StatusCode::NOT_FOUND, format!("There is nothing at this path. {hint}"))
+        })
+        .layer(middleware::from_fn_with_state(front.clone(), origin::guard))
+        .with_state(front)
+}
+
+async fn health(State(front): State<Arc<Front>>) -> Result<Json<Value>, Refusal> {
+    match front.hub.command(Command::Ping).await {
+        Ok(_) if !front.hub.stopping().is_cancelled() => Ok(Json(json!({"status": "ok"}))),
+        _ => Err(Refusal::stopping()),
+    }
+}

@@ -1,0 +1,69 @@
+//! The listener's certificate, read again when its files change.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::TlsAcceptor;
+
+use crate::config::{Tls, expand_home};
+use crate::files::read_text;
+use crate::home::Home;
+use crate::problem::{Context, Problem, Result};
+
+pub struct Certificate {
+    /// The chain, then the key.
+    files: [PathBuf; 2],
+    modified: [Option<SystemTime>; 2],
+    acceptor: TlsAcceptor,
+}
+
+impl Certificate {
+    pub fn load(tls: &Tls, home: &Home) -> Result<Self> {
+        let files =
+            [&tls.cert, &tls.key].map(|it| home.config_dir.join(expand_home(it, &home.user)));
+        Ok(Self { modified: modified(&files), acceptor: read(&files)?, files })
+    }
+
+    /// A renewal that is broken, or only half written, leaves the old certificate in use.
+    pub fn acceptor(&mut self) -> TlsAcceptor {
+        let modified = modified(&self.files);
+        if std::mem::replace(&mut self.modified, modified) != modified {
+            match read(&self.files) {
+                Ok(renewed) => self.acceptor = renewed,
+                Err(problem) => tracing::warn!("keeping the old certificate: {problem}"),
+            }
+        }
+        self.acceptor.clone()
+    }
+}
+
+fn modified(files: &[PathBuf; 2]) -> [Option<SystemTime>; 2] {
+    files.each_ref().map(|file| file.metadata().and_then(|it| it.modified()).ok())
+}
+
+fn read([cert, key]: &[PathBuf; 2]) -> Result<TlsAcceptor> {
+    let unusable = |setting: &str, file: &PathBuf, fault: &str| {
+        Problem::new(format!("http.{setting}: {} {fault}", file.display()))
+            .hint("Name a PEM certificate chain, and its PEM key without a passphrase.")
+    };
+    let text = |setting, file: &PathBuf| {
+        read_text(file)?.ok_or_else(|| unusable(setting, file, "does not exist"))
+    };
+    let chain: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(text("tls_cert", cert)?.as_bytes()).collect();
+    let chain = chain.ok().filter(|chain| !chain.is_empty());
+    let chain = chain.ok_or_else(|| unusable("tls_cert", cert, "holds no certificate"))?;
+    let private = PrivateKeyDer::from_pem_slice(text("tls_key", key)?.as_bytes())
+        .map_err(|_| unusable("tls_key", key, "holds no private key"))?;
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let mut config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private))
+        .cannot(format_args!("use {} with the key {}", cert.display(), key.display()))?;
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(Arc::new(config).into())
+}
