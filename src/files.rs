@@ -27,12 +27,30 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
     })
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Encoding {
+    Utf8,
+    Utf16Le,
+    Utf16Be,
+}
+
+impl Encoding {
+    /// Judges by a file's first two bytes.
+    pub fn of(bytes: &[u8]) -> Self {
+        match bytes {
+            [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => Self::Utf16Le,
+            [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => Self::Utf16Be,
+            _ => Self::Utf8,
+        }
+    }
+}
+
 /// Fails with the number of the first line that cannot be decoded.
 fn decode(bytes: Vec<u8>) -> Result<String, usize> {
-    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
-        _ => {
+    let unit: fn([u8; 2]) -> u16 = match Encoding::of(&bytes) {
+        Encoding::Utf16Le => u16::from_le_bytes,
+        Encoding::Utf16Be => u16::from_be_bytes,
+        Encoding::Utf8 => {
             return String::from_utf8(bytes).map(without_bom).map_err(|error| {
                 let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
                 1 + memchr::memchr_iter(b'\n', good).count()

@@ -1,0 +1,100 @@
+//! A server that is about to be written into the config.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use toml_edit::{Array, InlineTable, Table, Value};
+
+use super::toml;
+use crate::config::units::show_duration;
+use crate::config::{Scope, Transport};
+
+/// A longer list gets a line for each item.
+const WIDEST_LIST: usize = 80;
+
+/// Its texts are in the config's syntax, and may still hold secrets.
+#[derive(Clone, PartialEq)]
+pub struct Draft {
+    pub name: String,
+    pub transport: Transport,
+    pub env: BTreeMap<String, String>,
+    pub cwd: Option<String>,
+    pub enabled: bool,
+    pub scope: Scope,
+    /// By config key.
+    pub timings: BTreeMap<&'static str, Duration>,
+    pub include: Option<Vec<String>>,
+    pub exclude: Vec<String>,
+    pub rate_limits: &'static [(&'static str, &'static str)],
+}
+
+impl Draft {
+    pub fn new(name: impl Into<String>, transport: Transport) -> Self {
+        Self {
+            name: name.into(),
+            transport,
+            env: BTreeMap::new(),
+            cwd: None,
+            enabled: true,
+            scope: Scope::Shared,
+            timings: BTreeMap::new(),
+            include: None,
+            exclude: Vec::new(),
+            rate_limits: &[],
+        }
+    }
+
+    pub(super) fn to_toml(&self) -> String {
+        let mut keys: Vec<(&str, Option<Value>)> = match &self.transport {
+            Transport::Builtin(kind) => vec![("builtin", Some(kind.as_str().into()))],
+            Transport::Command { command, args } => {
+                let args = (!args.is_empty()).then(|| list(args));
+                vec![("command", Some(command.into())), ("args", args)]
+            }
+            Transport::Url { url, headers } => {
+                vec![("url", Some(url.into())), ("headers", map(headers))]
+            }
+        };
+        let scope = match self.scope {
+            Scope::Shared => None,
+            Scope::Project => Some("project".into()),
+            Scope::Client => Some("client".into()),
+        };
+        keys.extend([
+            ("env", map(&self.env)),
+            ("cwd", self.cwd.as_ref().map(Value::from)),
+            ("enabled", (!self.enabled).then(|| false.into())),
+            ("scope", scope),
+        ]);
+        keys.extend(self.timings.iter().map(|(key, it)| (*key, Some(show_duration(*it).into()))));
+        keys.push(("tools", filter(self.include.as_deref(), &self.exclude)));
+        keys.push(("rate_limits", map(self.rate_limits.iter().copied())));
+        let keys = keys.into_iter().filter_map(|(key, value)| Some((key, value?)));
+        toml::entry("servers", &self.name, Table::from_iter(keys))
+    }
+}
+
+/// The config's spelling of a text in which nothing is to expand.
+pub fn escape(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
+pub(super) fn filter(include: Option<&[String]>, exclude: &[String]) -> Option<Value> {
+    let lists = [("include", include), ("exclude", Some(exclude).filter(|it| !it.is_empty()))];
+    map(lists.into_iter().filter_map(|(key, names)| Some((key, list(names?)))))
+}
+
+fn list(items: &[String]) -> Value {
+    let mut list = Array::from_iter(items);
+    if list.to_string().len() > WIDEST_LIST {
+        list.iter_mut().for_each(|item| item.decor_mut().set_prefix("\n  "));
+        list.set_trailing_comma(true);
+        list.set_trailing("\n");
+    }
+    list.into()
+}
+
+fn map(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>) -> Option<Value> {
+    let pairs = pairs.into_iter().map(|(key, value)| (key.as_ref().to_owned(), value));
+    Some(InlineTable::from_iter(pairs)).filter(|table| !table.is_empty()).map(Value::from)
+}

@@ -1,0 +1,139 @@
+//! Changes to `config.toml` and `.env` that leave the rest of each file as it was.
+
+mod draft;
+mod stash;
+#[cfg(test)]
+mod tests;
+mod text_file;
+pub mod toml;
+
+use std::fs::File;
+
+pub use draft::{Draft, escape};
+pub use stash::{holds_literal_secret, variable_name};
+pub use text_file::TextFile;
+use toml_edit::Value;
+
+use super::{Config, DEFAULT, Secrets, Settings, check_name};
+use crate::home::Home;
+use crate::problem::{Context, Problem, Result};
+
+/// Applies `change` to the files as they are now, and saves them if they are still valid.
+/// Edits that run at once take turns.
+pub fn edit<T>(home: &Home, change: impl FnOnce(&mut Editor) -> Result<T>) -> Result<T> {
+    let _turn = wait_for_turn(home)?;
+    let mut editor = Editor::open(home)?;
+    let outcome = change(&mut editor)?;
+    editor.settings()?;
+    // Secrets first, so that the config never names one that is not there yet.
+    editor.secrets.save()?;
+    editor.config.save()?;
+    Ok(outcome)
+}
+
+/// Holds off every other edit until the file is dropped.
+pub fn wait_for_turn(home: &Home) -> Result<File> {
+    home.create_state()?;
+    let path = home.state.join("edit.lock");
+    let file = File::options().create(true).append(true).open(&path);
+    file.and_then(|file| file.lock().map(|()| file)).cannot(format_args!("lock {}", path.display()))
+}
+
+/// Both files in memory. Outside [`edit`] it serves to try a change out, and saves nothing.
+#[derive(Clone)]
+pub struct Editor {
+    config: TextFile,
+    secrets: TextFile,
+}
+
+impl Editor {
+    pub fn open(home: &Home) -> Result<Self> {
+        let config = TextFile::open(&home.config(), DEFAULT)?;
+        Ok(Self { config, secrets: TextFile::open(&home.secrets(), "")? })
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        Config::parse(&self.config.text, &self.config.path)
+    }
+
+    pub fn secrets(&self) -> Result<Secrets> {
+        Secrets::parse(&self.secrets.text, &self.secrets.path)
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
+        Ok(Settings::new(self.config()?, self.secrets()?, |name| std::env::var(name).ok()))
+    }
+
+    /// Adds a server, in the place of any with its name. Its secrets go to `.env`, under the names
+    /// that are returned.
+    pub fn add(&mut self, draft: &Draft) -> Result<Vec<String>> {
+        let name = draft.name.as_str();
+        check_name(name).map_err(|rule| Problem::new(format!("{name:?} is no name: {rule}")))?;
+        let config = self.config()?;
+        let alike = |prefix: &str| prefix.replace('-', "_") == name.replace('-', "_");
+        if let Some(other) = config.servers.iter().find(|it| &*it.name != name && alike(&it.prefix))
+        {
+            let clash = format!("the tools of {name:?} would clash with those of {:?}", other.name);
+            return Err(Problem::new(clash).hint("Choose another name; `-` and `_` count as the same."));
+        }
+        let mut draft = draft.clone();
+        let stored = stash::move_secrets(&mut draft, self, &config)?;
+        self.config.text = toml::put(&self.config.text, "servers", name, &draft.to_toml())?;
+        Ok(stored)
+    }
+
+    pub fn remove(&mut self, server: &str) -> Result<()> {
+        self.config()?.server(server)?;
+        self.config.text = toml::cut(&self.config.text, "servers", server)?.rest;
+        Ok(())
+    }
+
+    /// Whether that was a change.
+    pub fn set_enabled(&mut self, server: &str, enabled: bool) -> Result<bool> {
+        let changes = self.config()?.server(server)?.enabled != enabled;
+        if changes {
+            self.set(server, "enabled", Some(enabled.into()))?;
+        }
+        Ok(changes)
+    }
+
+    pub fn set_filter(
+        &mut self,
+        server: &str,
+        include: Option<&[String]>,
+        exclude: &[String],
+    ) -> Result<()> {
+        self.config()?.server(server)?;
+        self.set(server, "tools", draft::filter(include, exclude))
+    }
+
+    fn set(&mut self, server: &str, key: &str, value: Option<Value>) -> Result<()> {
+        self.config.text = toml::set(&self.config.text, ["servers", server, key], value)?;
+        Ok(())
+    }
+
+    /// Gives a variable of `.env` its value.
+    pub fn set_secret(&mut self, name: &str, value: &str) -> Result<()> {
+        let mut wanted = self.secrets()?;
+        if wanted.get(name) == Some(value) {
+            return Ok(());
+        }
+        wanted.insert(name.into(), value.into());
+        let line = Secrets::line(name, value);
+        let text = &mut self.secrets.text;
+        let rewrite = |old: &str| {
+            let export = if old.starts_with("export ") { "export " } else { "" };
+            let is_it = old[export.len()..].split('=').next().is_some_and(|it| it.trim() == name);
+            if is_it { format!("{export}{line}") } else { old.to_owned() }
+        };
+        let in_place: String = text.split_inclusive('\n').map(rewrite).collect();
+        if Secrets::parse(&in_place, &self.secrets.path).as_ref() == Ok(&wanted) {
+            *text = in_place;
+        } else {
+            // The name is new, or its value spans lines. The last assignment wins.
+            let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+            text.extend([gap, &line]);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,132 @@
+//! Adds, removes and changes the entries of one top-level TOML table.
+//!
+//! Entries are cut and put as whole lines of text. A syntax tree ties each comment to whatever
+//! follows it, so removing an entry there would take the comments above it along.
+
+use std::ops::Range;
+
+use toml_edit::{Document, DocumentMut, InlineTable, Item, Table, Value};
+
+use crate::problem::{Context, Problem, Result};
+
+pub struct Cut {
+    /// The text without the entry.
+    pub rest: String,
+    /// The entry as a document of its own, as [`put`] takes it.
+    pub entry: String,
+    /// Where its heading stood, if it had one.
+    heading_at: Option<usize>,
+}
+
+/// `[table.name]` with these keys, as a document of its own.
+pub fn entry(table: &str, name: &str, keys: Table) -> String {
+    let mut parent = Table::new();
+    parent.set_implicit(true);
+    parent.insert(name, Item::Table(keys));
+    let mut document = DocumentMut::new();
+    document.insert(table, Item::Table(parent));
+    document.to_string().trim_start().to_owned()
+}
+
+pub fn cut(text: &str, table: &str, name: &str) -> Result<Cut> {
+    let document = Document::parse(text).cannot("read TOML")?;
+    let Some(item) = document.get(table).and_then(|parent| parent.get(name)) else {
+        return Ok(Cut { rest: text.into(), entry: String::new(), heading_at: None });
+    };
+    let mut editable = parse(text)?;
+    let removed = editable[table].as_table_like_mut().and_then(|parent| parent.remove(name));
+    let mut keys = removed.and_then(|item| item.into_table().ok()).unwrap_or_default();
+    keys.set_dotted(false);
+    keys.set_implicit(false);
+    keys.decor_mut().set_prefix("");
+    let entry = entry(table, name, keys);
+    if document[table].is_inline_table() {
+        return Ok(Cut { rest: editable.to_string(), entry, heading_at: None });
+    }
+    let mut spans = spans(item);
+    spans.sort_by_key(|span| span.start);
+    let mut rest = text.to_owned();
+    let mut start = 0;
+    for span in spans.iter().rev() {
+        start = rest[..span.start].rfind('\n').map_or(0, |at| at + 1);
+        let end = rest[span.end..].find('\n').map_or(rest.len(), |at| span.end + at + 1);
+        rest.replace_range(start..end, "");
+        if start == rest.len() && rest.ends_with("\n\n") {
+            rest.pop();
+            start -= 1;
+        } else if (start == 0 || rest[..start].ends_with("\n\n")) && rest[start..].starts_with('\n')
+        {
+            rest.remove(start);
+        }
+    }
+    Ok(Cut { rest, entry, heading_at: item.as_table().and_then(heading).map(|_| start) })
+}
+
+/// Puts `entry` in the place of the one with its name, or else at the end.
+pub fn put(text: &str, table: &str, name: &str, entry: &str) -> Result<String> {
+    let Cut { rest, heading_at, .. } = cut(text, table, name)?;
+    let mut document = parse(&rest)?;
+    if let Some(parent) = document.get_mut(table).and_then(Item::as_inline_table_mut) {
+        let keys = parse(entry)?.get(table).and_then(|parent| parent.get(name)).cloned();
+        let keys = keys.and_then(|keys| keys.into_value().ok());
+        parent.insert(name, keys.unwrap_or_else(|| InlineTable::new().into()));
+        return Ok(document.to_string());
+    }
+    let (before, after) = rest.split_at(heading_at.unwrap_or(rest.len()));
+    let follows_its_comment =
+        heading_at.is_some() && before.lines().last().is_some_and(|line| line.starts_with('#'));
+    let gap_before = match before.as_bytes() {
+        [] | [.., b'\n', b'\n'] => "",
+        [.., b'\n'] if follows_its_comment => "",
+        [.., b'\n'] => "\n",
+        _ => "\n\n",
+    };
+    let gap_after = if after.is_empty() || after.starts_with('\n') { "" } else { "\n" };
+    Ok([before, gap_before, entry, gap_after, after].concat())
+}
+
+/// Sets or removes one key of an entry, keeping the comments around it.
+pub fn set(text: &str, [table, name, key]: [&str; 3], value: Option<Value>) -> Result<String> {
+    let mut document = parse(text)?;
+    let keys = document.get_mut(table).and_then(|parent| parent.get_mut(name));
+    let keys = keys.and_then(Item::as_table_like_mut);
+    let keys = keys.ok_or_else(|| Problem::new(format!("there is no [{table}.{name}]")))?;
+    match (keys.get_mut(key), value) {
+        (Some(Item::Value(old)), Some(mut value)) => {
+            *value.decor_mut() = old.decor().clone();
+            *old = value;
+        }
+        (Some(Item::Table(old)), Some(Value::InlineTable(new))) => {
+            old.clear();
+            old.extend(new);
+        }
+        (_, Some(value)) => drop(keys.insert(key, Item::Value(value))),
+        (_, None) => drop(keys.remove(key)),
+    }
+    Ok(document.to_string())
+}
+
+fn parse(text: &str) -> Result<DocumentMut> {
+    text.parse().cannot("read TOML")
+}
+
+fn heading(table: &Table) -> Option<Range<usize>> {
+    table.span().filter(|_| !table.is_implicit() && !table.is_dotted())
+}
+
+/// The pieces of text that make up an item. One under a heading runs to its last value.
+fn spans(item: &Item) -> Vec<Range<usize>> {
+    match item {
+        Item::Table(table) => table_spans(table),
+        Item::ArrayOfTables(tables) => tables.iter().flat_map(table_spans).collect(),
+        _ => item.span().into_iter().collect(),
+    }
+}
+
+fn table_spans(table: &Table) -> Vec<Range<usize>> {
+    let inner = table.iter().flat_map(|(_, item)| spans(item));
+    let Some(heading) = heading(table) else { return inner.collect() };
+    let values = table.get_values().into_iter().filter_map(|(_, value)| value.span());
+    let own = heading.start..values.map(|span| span.end).max().unwrap_or(heading.end);
+    inner.filter(|span| !own.contains(&span.start)).chain([own.clone()]).collect()
+}
