@@ -10,6 +10,7 @@ pub mod files;
 pub mod front;
 pub mod home;
 pub mod hub;
+pub mod manage;
 pub mod os;
 pub mod policy;
 pub mod problem;

@@ -1,18 +1,27 @@
 //! The command line. It parses and prints; what a command does lives elsewhere.
 
+mod call;
+mod control;
 pub mod login;
+mod logs;
 mod manuals;
+mod mcp;
 pub mod output;
 pub mod prompt;
 mod server;
+mod status;
+mod stdio;
 pub mod table;
 mod token;
+mod tools;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use self::output::Format;
+use crate::home::Home;
 use crate::problem::Problem;
 
 const EXAMPLES: &str = "\
@@ -31,6 +40,35 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serve an agent on standard input and output, starting the daemon if need be
+    Stdio(stdio::Args),
+    /// Add, list, test and remove servers
+    #[command(subcommand)]
+    Mcp(mcp::Command),
+    /// List or search the tools of all servers
+    Tools(tools::Args),
+    /// Call a tool
+    Call(call::Args),
+    /// Show the daemon and each server's state
+    Status(Format),
+    /// Show a server's log, or the daemon's
+    Logs(logs::Args),
+    /// Check the config, the permissions and every server, and say what to mend
+    Doctor(Format),
+    /// Make the daemon read the config now
+    Reload,
+    /// Start a server anew, clearing any backoff
+    Restart {
+        /// The server
+        name: String,
+    },
+    /// Stop the daemon and its servers
+    Stop,
+    /// Run the daemon in the foreground
+    Daemon {
+        #[arg(long, hide = true)]
+        on_demand: bool,
+    },
     /// Manage the tokens that let agents in over HTTP
     #[command(subcommand)]
     Token(token::Command),
@@ -75,6 +113,7 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
 fn without_clap(words: &[OsString]) -> Option<Command> {
     let (name, rest) = words.split_first()?;
     match name.to_str()? {
+        "stdio" => stdio::Args::plain(rest).map(Command::Stdio),
         "server" => server::Args::plain(rest).map(Command::Server),
         _ => None,
     }
@@ -82,6 +121,17 @@ fn without_clap(words: &[OsString]) -> Option<Command> {
 
 fn run(command: Command) -> Result<ExitCode, Error> {
     match command {
+        Command::Stdio(args) => return Ok(stdio::run(&Home::from_env()?, args)),
+        Command::Daemon { on_demand } => crate::daemon::run(Home::from_env()?, on_demand)?,
+        Command::Mcp(command) => mcp::run(&Home::from_env()?, command)?,
+        Command::Tools(args) => tools::run(&Home::from_env()?, args)?,
+        Command::Call(args) => call::run(&Home::from_env()?, args)?,
+        Command::Status(format) => status::status(&Home::from_env()?, format)?,
+        Command::Logs(args) => logs::run(&Home::from_env()?, args)?,
+        Command::Doctor(format) => status::doctor(&Home::from_env()?, format)?,
+        Command::Reload => control::reload(&Home::from_env()?)?,
+        Command::Restart { name } => control::restart(&Home::from_env()?, &name)?,
+        Command::Stop => control::stop(&Home::from_env()?)?,
         Command::Server(args) => return Ok(server::run(args)?),
         Command::Completions { shell } => manuals::completions(shell),
         Command::Token(command) => token::run(command)?,

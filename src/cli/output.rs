@@ -14,7 +14,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use crate::problem::{Context, Problem, Result};
-pub use crate::text::visible;
+pub use crate::text::{count, visible};
 
 /// Work that ends sooner shows no spinner.
 const PATIENCE: Duration = Duration::from_millis(200);
@@ -68,6 +68,11 @@ pub fn done(message: impl Display) {
     line(format_args!("{} {}", style("✓").green(), visible(&message.to_string())));
 }
 
+/// Set in below the line that it explains.
+pub fn detail(message: impl Display) {
+    line(format_args!("  {}", visible(&message.to_string()).replace('\n', "\n  ")));
+}
+
 /// A remark on stderr that a script has no use for.
 pub fn note(message: impl Display) {
     aside(style(visible(&message.to_string())).for_stderr().dim());
@@ -91,9 +96,13 @@ pub fn one_line(text: &str) -> String {
     visible(&text.split_whitespace().collect::<Vec<_>>().join(" ")).into_owned()
 }
 
-/// "1 tool", "2 tools".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+/// "12.3 MiB".
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        ..0x400 => format!("{bytes} B"),
+        0x400..0x10_0000 => format!("{} KiB", bytes >> 10),
+        _ => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
+    }
 }
 
 /// The width of stdout, if it is a terminal.

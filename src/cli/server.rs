@@ -1,10 +1,12 @@
 //! `mcpvisor server KIND`.
 
 use std::ffi::OsString;
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 
 use crate::config::Builtin;
-use crate::problem::{Problem, Result};
+use crate::problem::{Context, Problem, Result};
+use crate::supervisor::environment::store_binary;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,6 +29,12 @@ pub fn run(Args { kind, args }: Args) -> Result<ExitCode> {
     crate::os::process::set_name(&format!("mcpvisor-{}", kind.as_str()));
     match kind {
         Builtin::System => Ok(mcpvisor_system::main(args)),
-        _ => Err(Problem::new(format!("this build has no {} server", kind.as_str()))),
+        Builtin::Reasoning => Ok(mcpvisor_reasoning::main(args)),
+        Builtin::Store => {
+            let binary = store_binary()?;
+            let failed = Command::new(&binary).args(args).exec();
+            Err(failed).cannot(format_args!("run {}", binary.display()))
+        }
+        Builtin::Sql => Err(Problem::new(format!("this build has no {} server", kind.as_str()))),
     }
 }

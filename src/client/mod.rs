@@ -14,8 +14,8 @@ use crate::control::{Answer, Command, Greeting, PROTOCOL, Role, Welcome};
 use crate::home::Home;
 use crate::os::socket::with_short_path;
 use crate::problem::{Context, Problem, Result};
-use crate::supervisor::environment::is_desktop;
 use crate::router::View;
+use crate::supervisor::environment::is_desktop;
 
 /// Long enough for a service that first has to finish stopping.
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(30);

@@ -74,7 +74,9 @@ impl Editor {
         if let Some(other) = config.servers.iter().find(|it| &*it.name != name && alike(&it.prefix))
         {
             let clash = format!("the tools of {name:?} would clash with those of {:?}", other.name);
-            return Err(Problem::new(clash).hint("Choose another name; `-` and `_` count as the same."));
+            return Err(
+                Problem::new(clash).hint("Choose another name; `-` and `_` count as the same.")
+            );
         }
         let mut draft = draft.clone();
         let stored = stash::move_secrets(&mut draft, self, &config)?;

@@ -26,7 +26,11 @@ impl Found<'_> {
 }
 
 /// Returns the names of the variables that now hold them.
-pub fn move_secrets(draft: &mut Draft, editor: &mut Editor, config: &Config) -> Result<Vec<String>> {
+pub fn move_secrets(
+    draft: &mut Draft,
+    editor: &mut Editor,
+    config: &Config,
+) -> Result<Vec<String>> {
     let is_used_by = |server: &Server, name: &str| {
         server.expandable().into_iter().flat_map(|text| variables_in(text)).any(|it| it == name)
     };
@@ -82,7 +86,7 @@ fn find<'a>(transport: &'a mut Transport, env: &'a mut BTreeMap<String, String>)
             let words = [&[command.clone()], &args[..]].concat();
             let masked = mask_command_line(&words);
             for (at, text) in args.iter_mut().enumerate() {
-                let own_name = text.split_once('=').map(|(name, _)| name);
+                let own_name = words[at + 1].split_once('=').map(|(name, _)| name);
                 let names = own_name.into_iter().chain([words[at].as_str()]);
                 let mut names = names.filter(|it| it.len() < 40 && mask_text(it) == *it);
                 let label = names.find(|it| looks_secret(it)).unwrap_or("secret").to_owned();
@@ -107,7 +111,12 @@ fn find<'a>(transport: &'a mut Transport, env: &'a mut BTreeMap<String, String>)
 fn named<'a>(name: &str, text: &'a mut String) -> Option<Found<'a>> {
     let scheme = ["Bearer ", "Basic "].into_iter().find(|scheme| text.starts_with(scheme));
     let is_secret = looks_secret(name) || mask_text(text) != *text;
-    is_secret.then(|| Found { text, before: scheme.map_or(0, str::len), after: 0, label: name.into() })
+    is_secret.then(|| Found {
+        text,
+        before: scheme.map_or(0, str::len),
+        after: 0,
+        label: name.into(),
+    })
 }
 
 /// What `masked` hides of `text`, from its first mask to its last.

@@ -1,0 +1,28 @@
+//! `mcpvisor reload`, `restart` and `stop`.
+
+use super::Outcome;
+use super::output::{self, count};
+use crate::home::Home;
+use crate::manage;
+
+pub fn reload(home: &Home) -> Outcome {
+    output::done(if manage::reload(home)? {
+        "The daemon has read the config again"
+    } else {
+        "The config is valid; no daemon is running"
+    });
+    Ok(())
+}
+
+pub fn restart(home: &Home, name: &str) -> Outcome {
+    let restarting = format!("Restarting {name}");
+    let checked = output::spin(&restarting, |_| manage::servers::restart(home, name))?;
+    output::done(format_args!("Restarted {name}: {}", count(checked.tools.len(), "tool")));
+    Ok(())
+}
+
+pub fn stop(home: &Home) -> Outcome {
+    let was_running = output::spin("Waiting for calls to end", |_| manage::stop(home))?;
+    output::done(if was_running { "The daemon has stopped" } else { "No daemon is running" });
+    Ok(())
+}

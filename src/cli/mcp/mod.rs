@@ -1,0 +1,128 @@
+//! `mcpvisor mcp …`.
+
+mod add;
+mod check;
+
+use console::Style;
+
+use super::output::{self, Format, count};
+use super::table::{Cell, Table};
+use super::{Outcome, login, prompt, status};
+use crate::config::Settings;
+use crate::home::Home;
+use crate::manage::servers;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Try a server, show its tools and save it
+    Add(Box<add::Args>),
+    /// Remove servers; their data and secrets are kept
+    #[command(visible_alias = "rm")]
+    Remove {
+        #[command(flatten)]
+        servers: Names,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// List the servers
+    #[command(visible_alias = "ls")]
+    List(Format),
+    /// Start a server through the daemon and show its tools
+    Test(check::TestArgs),
+    /// Offer a server's tools again
+    Enable(Names),
+    /// Stop a server and hide its tools, keeping its settings
+    Disable(Names),
+    /// Choose which of a server's tools agents see
+    #[command(alias = "config")]
+    Configure(check::ConfigureArgs),
+    /// Log in to a remote server with OAuth
+    Login(Box<login::Args>),
+    /// Forget the login to a remote server
+    Logout {
+        /// The server
+        name: String,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Names {
+    /// One or more servers
+    #[arg(required = true, value_name = "NAME")]
+    names: Vec<String>,
+}
+
+pub fn run(home: &Home, command: Command) -> Outcome {
+    match command {
+        Command::Add(args) => add::run(home, *args),
+        Command::Remove { servers, yes } => remove(home, servers.names, yes),
+        Command::List(format) => list(home, format),
+        Command::Test(args) => check::test(home, args),
+        Command::Enable(servers) => set_enabled(home, &servers.names, true),
+        Command::Disable(servers) => set_enabled(home, &servers.names, false),
+        Command::Configure(args) => check::configure(home, args),
+        Command::Login(args) => Ok(login::run(home, *args)?),
+        Command::Logout { name } => Ok(login::log_out(home, &name)?),
+    }
+}
+
+fn remove(home: &Home, mut names: Vec<String>, yes: bool) -> Outcome {
+    names.sort();
+    names.dedup();
+    let config = Settings::load(home)?.config;
+    names.iter().try_for_each(|name| config.server(name).map(drop))?;
+    let listed = names.join(", ");
+    if !yes && prompt::is_interactive() && !prompt::confirm(&format!("Remove {listed}?"), true)? {
+        return Err(prompt::cancelled().into());
+    }
+    let kept = output::spin("Removing", |_| servers::remove(home, &names))?;
+    output::done(format_args!("Removed {listed}"));
+    for folder in kept.folders {
+        output::detail(format_args!("Its data is kept in {}", folder.display()));
+    }
+    if !kept.secrets.is_empty() {
+        let (names, file) = (kept.secrets.join(", "), home.secrets());
+        output::detail(format_args!("No longer used, but kept in {}: {names}", file.display()));
+    }
+    Ok(())
+}
+
+fn list(home: &Home, format: Format) -> Outcome {
+    let servers = servers::list(home)?;
+    if format.json {
+        return Ok(output::json(&servers)?);
+    }
+    if servers.is_empty() {
+        output::note("There are no servers. `mcpvisor mcp add --help` shows how to add one.");
+        return Ok(());
+    }
+    let mut table =
+        Table::new(&["NAME", "TRANSPORT", "TOOLS", "STATUS", "TARGET"]).align_right(&[2]);
+    for server in &servers {
+        table.row([
+            Cell::styled(&server.name, Style::new().bold()),
+            server.transport.into(),
+            Cell::maybe(server.tools),
+            status::state_cell(server.state),
+            Cell::styled(&server.target, Style::new().dim()),
+        ]);
+    }
+    table.print();
+    let tools = servers.iter().filter(|it| it.enabled).filter_map(|it| it.tools).sum();
+    let enabled = servers.iter().filter(|it| it.enabled).count();
+    output::note(format_args!(
+        "{} enabled, with {} seen so far. A stopped server starts at its next call.",
+        count(enabled, "server"),
+        count(tools, "tool")
+    ));
+    Ok(())
+}
+
+fn set_enabled(home: &Home, names: &[String], enabled: bool) -> Outcome {
+    let state = if enabled { "enabled" } else { "disabled" };
+    for (name, changed) in names.iter().zip(servers::set_enabled(home, names, enabled)?) {
+        output::done(format_args!("{name} is {} {state}", if changed { "now" } else { "already" }));
+    }
+    Ok(())
+}

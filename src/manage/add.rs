@@ -1,0 +1,91 @@
+//! Completes a new server's definition, and tries it before it is saved.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::config::edit::Draft;
+use crate::config::{Builtin, Secrets, Server, Settings, Transport, expand};
+use crate::home::Home;
+use crate::problem::{Problem, Result};
+use crate::router::Checked;
+use crate::supervisor::environment;
+use crate::wire::Failure;
+
+/// So that one runaway agent cannot flood the cache and the task board that all share.
+const REASONING_LIMITS: [(&str, &str); 4] = [
+    ("claim_task", "5/m"),
+    ("submit_result", "10/m"),
+    ("store_reasoning", "10/m"),
+    ("search_reasoning", "60/m"),
+];
+
+pub fn builtin(name: &str, kind: Builtin) -> Draft {
+    let rate_limits = if kind == Builtin::Reasoning { &REASONING_LIMITS[..] } else { &[] };
+    Draft { rate_limits, ..Draft::new(name, Transport::Builtin(kind)) }
+}
+
+/// Whether the server would look for something in `folder` if it were started there.
+pub fn depends_on_folder(draft: &Draft, folder: &Path) -> bool {
+    let is_dotted = |text: &str| matches!(text.split('/').next(), Some("." | ".."));
+    let could_be_relative = |text: &str| !text.is_empty() && !text.starts_with(['/', '~', '$']);
+    let is_relative =
+        |text: &str| is_dotted(text) || (could_be_relative(text) && folder.join(text).exists());
+    let in_command_line = match &draft.transport {
+        Transport::Command { command, args } => {
+            let values = args.iter().filter_map(|arg| Some(arg.split_once('=')?.1));
+            (could_be_relative(command) && command.contains('/'))
+                || args.iter().map(String::as_str).chain(values).any(is_relative)
+        }
+        Transport::Builtin(_) => false,
+        Transport::Url { .. } => return false,
+    };
+    // A database URL such as `sqlite:shop.db` holds a path too.
+    let paths = draft.env.values().map(|it| it.strip_prefix("sqlite:").unwrap_or(it));
+    in_command_line || paths.map(|it| it.strip_prefix("//").unwrap_or(it)).any(is_relative)
+}
+
+/// The variables that a daemon started by an agent would find no value for.
+pub fn missing_variables(server: &Server, secrets: &Secrets) -> BTreeSet<String> {
+    let mut missing = BTreeSet::<String>::new();
+    for text in server.expandable() {
+        while let Err(unset) = expand(text, |name| {
+            let is_given = name == "workspaceFolder"
+                || environment::is_safe(name)
+                || environment::is_desktop(name);
+            (is_given || secrets.get(name).is_some() || missing.contains(name)).then(String::new)
+        }) {
+            missing.insert(unset.0);
+        }
+    }
+    missing
+}
+
+/// Starts a server that is not saved yet, with this shell's PATH, and caches its tools.
+pub fn try_out(home: &Home, settings: Arc<Settings>, server: &str) -> Result<Checked, Failure> {
+    environment::remember_shell(home, server).map_err(environment::start_failed)?;
+    crate::daemon::check_alone(home, settings, server).map_err(environment::start_failed)
+}
+
+/// Saves the server, and returns the variables of `.env` that hold its secrets.
+///
+/// `replaces` is the server of that name that the user agreed to give up, and `variables` are
+/// further values for `.env`.
+pub fn save(
+    home: &Home,
+    draft: &Draft,
+    replaces: Option<&Arc<Server>>,
+    variables: &[(String, String)],
+) -> Result<Vec<String>> {
+    environment::remember_shell(home, &draft.name)?;
+    super::change(home, |editor| {
+        if editor.config()?.server(&draft.name).is_ok_and(|now| Some(now) != replaces) {
+            let clash = format!("another command has just saved a server named {:?}", draft.name);
+            return Err(Problem::new(clash).hint("Choose another name."));
+        }
+        variables.iter().try_for_each(|(name, value)| editor.set_secret(name, value))?;
+        let mut stored = editor.add(draft)?;
+        stored.extend(variables.iter().map(|(name, _)| name.clone()));
+        Ok(stored)
+    })
+}

@@ -1,0 +1,163 @@
+//! Looks for whatever keeps mcpvisor or a server from working, and says how to mend it.
+
+use std::os::unix::fs::MetadataExt;
+
+use serde::Serialize;
+
+use super::add::missing_variables;
+use super::packages::Floating;
+use crate::client::Control;
+use crate::config::edit::holds_literal_secret;
+use crate::config::{Server, Settings};
+use crate::control::{Command, DaemonStatus, Status};
+use crate::home::Home;
+use crate::problem::Problem;
+use crate::text::count;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Ok,
+    Warning,
+    Error,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub level: Level,
+    /// `config`, `permissions`, `daemon`, or a server's name.
+    pub subject: String,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+struct Findings {
+    subject: String,
+    list: Vec<Finding>,
+}
+
+impl Findings {
+    fn about(subject: &str, look: impl FnOnce(&mut Self)) -> Vec<Finding> {
+        let mut findings = Self { subject: subject.into(), list: Vec::new() };
+        look(&mut findings);
+        findings.list
+    }
+
+    fn add(&mut self, level: Level, Problem { message, hint }: Problem) {
+        self.list.push(Finding { level, subject: self.subject.clone(), message, hint });
+    }
+
+    fn ok(&mut self, message: impl Into<String>) {
+        self.add(Level::Ok, Problem::new(message));
+    }
+
+    fn warn(&mut self, message: impl Into<String>, hint: impl Into<String>) {
+        self.add(Level::Warning, Problem::new(message).hint(hint));
+    }
+}
+
+pub fn examine(home: &Home) -> Vec<Finding> {
+    let settings = Settings::load(home);
+    let mut all = Findings::about("config", |findings| match &settings {
+        Ok(settings) => config(findings, home, settings),
+        Err(problem) => findings.add(Level::Error, problem.clone()),
+    });
+    all.extend(Findings::about("permissions", |findings| permissions(findings, home)));
+    let Ok(settings) = settings else { return all };
+    let status = Control::connect_or_start(home).and_then(|mut control| {
+        control.ask::<()>(Command::Reload)?;
+        control.ask::<Status>(Command::Status)
+    });
+    all.extend(Findings::about("daemon", |findings| match &status {
+        Ok(status) => daemon(findings, &status.daemon),
+        Err(problem) => findings.add(Level::Error, problem.clone()),
+    }));
+    if status.is_ok() {
+        let look = |it: &std::sync::Arc<Server>| {
+            Findings::about(&it.name, |findings| server(findings, home, &settings, it))
+        };
+        all.extend(super::in_parallel(&settings.config.servers, look).into_iter().flatten());
+    }
+    all
+}
+
+fn config(findings: &mut Findings, home: &Home, settings: &Settings) {
+    let path = home.config();
+    findings.ok(if path.exists() {
+        format!("{} is valid", path.display())
+    } else {
+        format!("there is no {} yet, so the defaults apply", path.display())
+    });
+    for (name, profile) in &settings.config.profiles {
+        let servers = profile.servers.iter().flatten();
+        for problem in servers.filter_map(|server| settings.config.server(server).err()) {
+            let message = format!("profile {name:?}: {}", problem.message);
+            findings.add(Level::Warning, Problem { message, ..problem });
+        }
+    }
+}
+
+fn permissions(findings: &mut Findings, home: &Home) {
+    for (path, forbidden, risk, fix) in [
+        (home.secrets(), 0o077, "other users can read or change the secrets in", "600"),
+        (home.config(), 0o002, "any user can make you run commands by editing", "o-w"),
+        (home.state.clone(), 0o077, "other users can look into", "700"),
+    ] {
+        if path.metadata().is_ok_and(|it| it.mode() & forbidden != 0) {
+            let path = path.display();
+            let problem = Problem::new(format!("{risk} {path}"));
+            findings.add(Level::Error, problem.hint(format!("Run `chmod {fix} '{path}'`.")));
+        }
+    }
+    if findings.list.is_empty() {
+        findings.ok("the secrets and the state are private");
+    }
+}
+
+fn daemon(findings: &mut Findings, status: &DaemonStatus) {
+    match status.version.as_deref().filter(|version| *version != crate::VERSION) {
+        None => findings.ok(format!("version {} is running", crate::VERSION)),
+        Some(version) => findings.warn(
+            format!("version {version} is running, and this command is {}", crate::VERSION),
+            "Run `mcpvisor stop`; the next call starts the installed version.",
+        ),
+    }
+    if let Some(error) = &status.http_error {
+        findings.add(Level::Error, Problem::new(error).hint("Check [http] in the config."));
+    }
+    if status.dropped_usage_rows > 0 {
+        let lost = count(status.dropped_usage_rows as usize, "call");
+        findings.warn(format!("the call log has missed {lost}"), "Check the disk for free space.");
+    }
+}
+
+fn server(findings: &mut Findings, home: &Home, settings: &Settings, server: &Server) {
+    let secrets = home.secrets();
+    if !server.enabled {
+        findings.ok("disabled");
+    } else {
+        match super::servers::check(home, &server.name) {
+            Err(problem) => findings.add(Level::Error, problem),
+            Ok(checked) => {
+                let tools = count(checked.tools.len(), "tool");
+                findings.ok(format!("{tools}, protocol {}", checked.protocol));
+                for it in checked.withheld {
+                    let message = format!("the tool {} is withheld: {}", it.tool, it.reason);
+                    findings.warn(message, "`mcpvisor status` shows it until that is mended.");
+                }
+                for name in missing_variables(server, &settings.secrets) {
+                    let message = format!("${{{name}}} is set only for the daemon that runs now");
+                    findings.warn(message, format!("Put {name}=… in {}.", secrets.display()));
+                }
+            }
+        }
+    }
+    if holds_literal_secret(server) {
+        let fix = format!("Move it to {}, and write ${{NAME}} in its place.", secrets.display());
+        findings.warn("the config seems to hold a secret", fix);
+    }
+    if let Some(floating) = Floating::find(&server.transport) {
+        let message = format!("{}@latest may run new code at any start", floating.package);
+        findings.warn(message, "Write a version in place of `latest`.");
+    }
+}

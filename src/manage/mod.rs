@@ -1,0 +1,82 @@
+//! What the commands do, apart from parsing and printing. Every function here blocks.
+
+pub mod add;
+pub mod arguments;
+pub mod call;
+pub mod doctor;
+pub mod logs;
+pub mod packages;
+pub mod servers;
+pub mod tools;
+
+use crate::client::Control;
+use crate::config::Settings;
+use crate::config::edit::{Editor, edit};
+use crate::control::{Command, Status};
+use crate::home::Home;
+use crate::problem::{Problem, Result};
+use crate::router::{ServerStatus, State};
+
+/// How many servers start at once when all are checked.
+const AT_ONCE: usize = 4;
+
+/// Edits the config, and returns once a running daemon follows it.
+pub fn change<T>(home: &Home, change: impl FnOnce(&mut Editor) -> Result<T>) -> Result<T> {
+    let outcome = edit(home, change)?;
+    reload(home).map_err(|problem| Problem {
+        message: format!("the change is saved, but not yet in use: {}", problem.message),
+        ..problem
+    })?;
+    Ok(outcome)
+}
+
+/// Whether a daemon runs. Without one, the config is only checked.
+pub fn reload(home: &Home) -> Result<bool> {
+    match Control::connect(home)? {
+        Some(mut control) => control.ask::<()>(Command::Reload).map(|()| true),
+        None => Settings::load(home).map(|_| false),
+    }
+}
+
+/// Whether a daemon ran. It and its children are gone when this returns.
+pub fn stop(home: &Home) -> Result<bool> {
+    let Some(mut control) = Control::connect(home)? else { return Ok(false) };
+    control.ask::<()>(Command::Stop)?;
+    control.wait_for_exit();
+    Ok(true)
+}
+
+/// From the daemon if one runs, or else from the files.
+pub fn status(home: &Home) -> Result<Status> {
+    match Control::connect(home)? {
+        Some(mut control) => control.ask(Command::Status),
+        None => {
+            let servers = Settings::load(home)?.config.servers.into_iter().map(|it| ServerStatus {
+                name: it.name.to_string(),
+                transport: it.transport.label().into(),
+                state: if it.enabled { State::Stopped } else { State::Disabled },
+                ..ServerStatus::default()
+            });
+            Ok(Status { servers: servers.collect(), ..Status::default() })
+        }
+    }
+}
+
+/// Maps `items` on a few threads, keeping their order.
+pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let waiting = std::sync::Mutex::new(items.iter().enumerate());
+    let next = || waiting.lock().ok()?.next();
+    let (finished, results) = std::sync::mpsc::channel();
+    std::thread::scope(|scope| {
+        for _ in 0..AT_ONCE.min(items.len()) {
+            scope.spawn(|| {
+                while let Some((at, item)) = next() {
+                    let _ = finished.send((at, work(item)));
+                }
+            });
+        }
+    });
+    let mut results: Vec<_> = results.try_iter().collect();
+    results.sort_by_key(|(at, _)| *at);
+    results.into_iter().map(|(_, result)| result).collect()
+}
