@@ -18,7 +18,6 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use super::socket::Socket;
 use super::tls::Certificate;
@@ -93,8 +92,8 @@ impl Listener {
     async fn accept_all(mut self, routes: Router, stopping: CancellationToken) {
         // Half of the descriptors are left to children and local clients.
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS.min(descriptors / 2) as usize));
-        let connections = TaskTracker::new();
+        let capacity = MAX_CONNECTIONS.min(descriptors / 2) as u32;
+        let places = Arc::new(Semaphore::new(capacity as usize));
         loop {
             let accepted = tokio::select! {
                 accepted = self.socket.accept() => accepted,
@@ -114,7 +113,7 @@ impl Listener {
             let tls = self.certificate.as_mut().map(Certificate::acceptor);
             // Children of the tokens, so that connections do not share one list of waiters.
             let (routes, stopping) = (routes.clone(), stopping.child_token());
-            connections.spawn(self.closed.child_token().run_until_cancelled_owned(async move {
+            tokio::spawn(self.closed.child_token().run_until_cancelled_owned(async move {
                 let Some(tls) = tls else { return converse(socket, peer, routes, stopping).await };
                 // Boxed, so that plain connections do not carry the room for it.
                 Box::pin(async {
@@ -126,8 +125,8 @@ impl Listener {
             }));
         }
         drop(self.socket);
-        connections.close();
-        connections.wait().await;
+        // A WebSocket outlives the task of its connection, but keeps its place.
+        self.closed.run_until_cancelled(places.acquire_many(capacity)).await;
     }
 }
 

@@ -62,5 +62,6 @@ async fn converse(caller: Caller, socket: WebSocket) {
     };
     drop((connection, inbox));
     let farewell = Message::Close(Some(CloseFrame { code, reason: reason.into() }));
-    let _ = timeout(KEEP_ALIVE, sink.send(farewell)).await;
+    // If the peer closed first, sending fails, and closing writes the answer that it is owed.
+    let _ = timeout(KEEP_ALIVE, async { (sink.send(farewell).await, sink.close().await) }).await;
 }
