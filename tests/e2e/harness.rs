@@ -27,6 +27,25 @@ pub fn child_binary() -> PathBuf {
     path
 }
 
+/// A path in the folder that `scripts/install-test-tools` fills, such as `py-sdk1/bin/python`.
+/// When it is missing, this says that the test is skipped, or panics if `CI` is set.
+pub fn installed_tool(relative: &str) -> Option<PathBuf> {
+    let usual = || std::env::home_dir().unwrap().join(".cache/mcpvisor");
+    let path =
+        std::env::var_os("MCPVISOR_TEST_CACHE").map_or_else(usual, Into::into).join(relative);
+    if !path.exists() {
+        let reason = format!("{} is missing; run scripts/install-test-tools", path.display());
+        assert!(std::env::var_os("CI").is_none(), "{reason}");
+        announce_skip(&reason);
+    }
+    path.exists().then_some(path)
+}
+
+/// Node 22, which is there whenever an npm package is.
+pub fn node(scratch: &Scratch) -> Command {
+    scratch.program(installed_tool("node/bin/node").unwrap())
+}
+
 /// A `[servers.NAME]` table that runs the scriptable child. More keys may be appended.
 pub fn child_server(name: &str, args: &[&str]) -> String {
     format!("[servers.{name}]\ncommand = {}\nargs = {}\n", json!(child_binary()), json!(args))
