@@ -1,6 +1,7 @@
 //! The inside of the `mcpvisor` binary. This is no API: it may change in any release.
 #![doc(hidden)]
 
+pub mod catalogue;
 pub mod cli;
 pub mod client;
 pub mod config;

@@ -1,12 +1,15 @@
 //! Everything that the router hears from the world, and everything that it asks of it.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use serde_json::Value;
 
+use crate::catalogue::{Listing, Owned};
 use crate::config::{Server, Settings};
 use crate::wire::{Failure, Gauge, Id, Incoming, Message, Outcome, Revision};
 
@@ -64,6 +67,16 @@ pub enum Ending {
     Unusable(Failure),
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(pub u64);
+
+#[derive(Debug)]
+pub enum Query {
+    Tools(View),
+    Check(Arc<str>),
+    Restart(Arc<str>),
+}
+
 #[derive(Debug)]
 pub enum Event {
     /// `backlog` counts the bytes that wait to be written to the client.
@@ -112,7 +125,10 @@ pub enum Event {
         child: ChildId,
         ending: Ending,
     },
-    Configured(Arc<Settings>),
+    /// New settings, with the cached listings of the servers that are new or changed.
+    Configured { settings: Arc<Settings>, cached: HashMap<Arc<str>, Listing> },
+    /// A question from a command, which gets one `Action::Answer`.
+    Asked { ticket: Ticket, query: Query },
     /// Finish what is in flight, refuse the rest, and stop every child.
     Drain,
     /// The time that the router asked to be woken at has come.
@@ -158,6 +174,11 @@ pub enum Action {
         line: String,
     },
     Record(CallRecord),
+    /// The client has left too much unread, and the router has forgotten it.
+    Disconnect { client: ClientId },
+    Answer { ticket: Ticket, answer: Result<Value, Failure> },
+    SaveListing { server: Arc<str>, listing: Arc<Listing> },
+    SaveNames { server: Arc<str>, owned: Owned },
 }
 
 /// A finished tool call, for the call log.

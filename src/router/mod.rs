@@ -1,7 +1,199 @@
-//! Who asked what of whom: events in, actions out.
+//! Who asked what of whom: events in, actions out. It has no I/O and no clock of its own.
+//!
+//! A request goes `requests` → `calls` → the child, and its reply `from_child` → `calls` →
+//! `clients`. Whatever changes an instance marks it, and `instances` then works out what follows.
 
+mod calls;
+mod clients;
+mod discovery;
 mod events;
+mod from_child;
+mod handshake;
+mod input;
+mod instances;
+mod links;
+mod lists;
+mod parking;
+mod reports;
+mod requests;
+mod servers;
 mod status;
+mod subscriptions;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
 
 pub use events::*;
 pub use status::*;
+
+use crate::catalogue::{Catalogue, Names};
+use crate::config::Settings;
+use crate::policy::rate::RateLimiter;
+use crate::wire::Gauge;
+
+/// Also the id of the request that the child sees, and its progress token.
+type CallId = u64;
+type InstanceId = u64;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Call(CallId),
+    Instance(InstanceId),
+    Question(u64),
+    Discovery,
+}
+
+/// What the router needs from outside to begin.
+pub struct Origin {
+    pub now: Instant,
+    /// The same moment by the wall clock, for the times in `status`.
+    pub time: SystemTime,
+    /// Keeps `requestState` unguessable.
+    pub secret: [u8; 32],
+    /// Seeds the jitter of backoffs.
+    pub seed: u64,
+    pub budget: Gauge,
+    pub names: Names,
+}
+
+pub struct Router {
+    now: Instant,
+    epoch: (Instant, SystemTime),
+    secret: [u8; 32],
+    jitter: fastrand::Rng,
+    /// Numbers calls, children, instances and questions alike.
+    serial: u64,
+    budget: Gauge,
+    settings: Arc<Settings>,
+    catalogue: Catalogue,
+    rates: RateLimiter,
+    is_draining: bool,
+
+    clients: BTreeMap<ClientId, clients::Client>,
+    servers: BTreeMap<Arc<str>, servers::Supervised>,
+    instances: BTreeMap<InstanceId, instances::Instance>,
+    children: BTreeMap<ChildId, InstanceId>,
+    calls: BTreeMap<CallId, calls::Call>,
+    questions: BTreeMap<u64, input::Question>,
+    parked: HashMap<String, CallId>,
+    discovery: discovery::Discovery,
+    links: links::Links,
+
+    timers: BTreeSet<(Instant, Timer)>,
+    /// Instances that something has happened to since they were last reviewed.
+    marked: Vec<InstanceId>,
+    actions: Vec<Action>,
+}
+
+impl Router {
+    pub fn new(origin: Origin) -> Self {
+        Self {
+            now: origin.now,
+            epoch: (origin.now, origin.time),
+            secret: origin.secret,
+            jitter: fastrand::Rng::with_seed(origin.seed),
+            serial: 0,
+            budget: origin.budget,
+            settings: Arc::default(),
+            catalogue: Catalogue::new(origin.names),
+            rates: RateLimiter::default(),
+            is_draining: false,
+            clients: BTreeMap::new(),
+            servers: BTreeMap::new(),
+            instances: BTreeMap::new(),
+            children: BTreeMap::new(),
+            calls: BTreeMap::new(),
+            questions: BTreeMap::new(),
+            parked: HashMap::new(),
+            discovery: discovery::Discovery::default(),
+            links: links::Links::default(),
+            timers: BTreeSet::new(),
+            marked: Vec::new(),
+            actions: Vec::new(),
+        }
+    }
+
+    pub fn handle(&mut self, now: Instant, event: Event) -> std::vec::Drain<'_, Action> {
+        self.now = now;
+        match event {
+            Event::Connected { client, peer, backlog } => self.connected(client, peer, backlog),
+            Event::FromClient { client, incoming } => self.client_sent(client, incoming),
+            Event::Disconnected { client } => self.disconnected(client),
+            Event::Spawned { child, pid } => self.spawned(child, pid),
+            Event::FromChild { child, incoming, during } => self.child_sent(child, incoming, during),
+            Event::Unanswered { child, request, failure } => {
+                if let Some(&instance) = self.children.get(&child) {
+                    self.unanswered(instance, request, failure);
+                }
+            }
+            Event::SessionExpired { child, not_run } => self.session_expired(child, &not_run),
+            Event::OverMemory { child, bytes } => self.over_memory(child, bytes),
+            Event::Ended { child, ending } => self.ended(child, ending),
+            Event::Configured { settings, cached } => self.configure(settings, cached),
+            Event::Asked { ticket, query } => self.asked(ticket, query),
+            Event::Drain => self.drain(),
+            Event::Tick => self.fire_timers(),
+        }
+        self.settle();
+        self.actions.drain(..)
+    }
+
+    /// When `Event::Tick` is next due.
+    pub fn wake_at(&self) -> Option<Instant> {
+        self.timers.first().map(|(at, _)| *at)
+    }
+
+    pub fn has_children(&self) -> bool {
+        !self.children.is_empty()
+    }
+
+    /// With no client and no child: the time from which an exit would lose nothing.
+    pub fn idle_from(&self, now: Instant) -> Option<Instant> {
+        let is_idle = self.clients.is_empty() && self.children.is_empty() && self.calls.is_empty();
+        is_idle.then(|| now + self.rates.counts_for(now))
+    }
+
+    pub fn catalogue(&self) -> &Catalogue {
+        &self.catalogue
+    }
+
+    fn fire_timers(&mut self) {
+        while let Some(&(at, timer)) = self.timers.first().filter(|(at, _)| *at <= self.now) {
+            self.timers.remove(&(at, timer));
+            match timer {
+                Timer::Call(call) => self.call_expired(call),
+                Timer::Instance(instance) => self.instance_woke(instance),
+                Timer::Question(question) => self.question_expired(question),
+                Timer::Discovery => self.discovery.is_marked = true,
+            }
+        }
+    }
+
+    /// Works out the consequences of an event, and of those in turn.
+    fn settle(&mut self) {
+        loop {
+            if let Some(instance) = self.marked.pop() {
+                self.review(instance);
+            } else if std::mem::take(&mut self.discovery.is_marked) {
+                self.review_discovery();
+            } else {
+                break;
+            }
+        }
+        while let Some((server, owned)) = self.catalogue.names.next_unsaved() {
+            self.actions.push(Action::SaveNames { server, owned });
+        }
+    }
+
+    fn mark(&mut self, instance: InstanceId) {
+        if self.marked.last() != Some(&instance) {
+            self.marked.push(instance);
+        }
+    }
+
+    fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+}

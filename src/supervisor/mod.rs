@@ -3,3 +3,4 @@
 pub mod environment;
 pub mod keeper;
 pub mod logs;
+pub mod life;

@@ -50,6 +50,17 @@ impl Object {
         Self::parse(&to_json(value)).unwrap_or_default()
     }
 
+    /// An object of values that are already serialised.
+    pub fn of_members(members: &[(String, Bytes)]) -> Self {
+        let unquoted = |key: Bytes| key.slice(1..key.len() - 1);
+        let members = members.iter().map(|(key, value)| (unquoted(to_json(key)), value.clone()));
+        Self { original: None, members: members.collect() }
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = (String, &Bytes)> {
+        self.members.iter().filter_map(|(key, value)| Some((decoded(key)?, value)))
+    }
+
     /// The elements of a JSON array, or `None` for any other value.
     pub fn elements(array: &Bytes) -> Option<Vec<Bytes>> {
         let mut found = Vec::new();
@@ -186,13 +197,17 @@ fn to_json(value: &(impl Serialize + ?Sized)) -> Bytes {
     serde_json::to_vec(value).map_or(Bytes::from_static(b"null"), Bytes::from)
 }
 
+fn decoded(key: &[u8]) -> Option<String> {
+    serde_json::from_slice(&[b"\"", key, b"\""].concat()).ok()
+}
+
 fn unescaped(key: Bytes) -> Bytes {
     if !key.contains(&b'\\') {
         return key;
     }
     let needs_escape = |byte: u8| matches!(byte, b'"' | b'\\' | ..0x20);
-    match serde_json::from_slice::<String>(&[b"\"", &key[..], b"\""].concat()) {
-        Ok(text) if !text.bytes().any(needs_escape) => text.into(),
+    match decoded(&key) {
+        Some(text) if !text.bytes().any(needs_escape) => text.into(),
         _ => key,
     }
 }

@@ -1,0 +1,142 @@
+//! What a view sees of the catalogue, and where a name leads.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{Catalogue, Entry, Kind, MAX_IDENTITY, Shelf};
+use crate::problem::nearest;
+use crate::router::View;
+use crate::wire::Object;
+
+/// A server, and its own name or URI for what was asked.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Route {
+    pub server: Arc<str>,
+    pub own: Arc<str>,
+}
+
+impl From<&Arc<Entry>> for Route {
+    fn from(entry: &Arc<Entry>) -> Self {
+        Self { server: entry.server.clone(), own: entry.own.clone() }
+    }
+}
+
+impl Catalogue {
+    /// Whether the view takes in a server of this name, should there be one.
+    pub fn covers(&self, view: &View, server: &str) -> bool {
+        let in_profile = |name: &String| {
+            let profile = self.settings.config.profiles.get(name);
+            profile.is_some_and(|it| it.servers.as_ref().is_none_or(|all| all.iter().any(|it| it == server)))
+        };
+        view.server.as_ref().is_none_or(|only| only == server) && view.profile.as_ref().is_none_or(in_profile)
+    }
+
+    pub fn shows(&self, view: &View, server: &str) -> bool {
+        self.covers(view, server) && self.shelves.contains_key(server)
+    }
+
+    /// In the order of the config.
+    pub fn shelves<'a>(&'a self, view: &'a View) -> impl Iterator<Item = &'a Shelf> {
+        let servers = self.settings.config.servers.iter();
+        servers.filter(|it| self.covers(view, &it.name)).filter_map(|it| self.shelves.get(&it.name))
+    }
+
+    pub fn entries<'a>(&'a self, kind: Kind, view: &'a View) -> impl Iterator<Item = &'a Arc<Entry>> {
+        let entries = self.shelves(view).flat_map(move |shelf| &shelf.sections[kind].entries);
+        entries.filter(move |entry| self.passes_profile(kind, view, &entry.name))
+    }
+
+    /// The listed tool or prompt that has this name in the view.
+    pub fn entry(&self, kind: Kind, view: &View, name: &str) -> Option<&Arc<Entry>> {
+        let entry = match &view.server {
+            Some(server) => self.shelves.get(&**server)?.sections[kind].by_own.get(name)?.as_ref()?,
+            None => self.index[kind].get(name)?,
+        };
+        (self.covers(view, &entry.server) && self.passes_profile(kind, view, &entry.name)).then_some(entry)
+    }
+
+    /// Where a tool's or prompt's name leads: to its entry, or else to the one server without a
+    /// prefix. A name that this server lists never goes that way, or it would pass the filters.
+    pub fn route(&self, kind: Kind, view: &View, name: &str) -> Option<Route> {
+        if let Some(entry) = self.entry(kind, view, name) {
+            return Some(entry.into());
+        }
+        let shelf = self.unprefixed(view).filter(|shelf| shelf.listing.is_some())?;
+        let is_open = kind != Kind::Tools || (!shelf.server.pin && shelf.server.tools.allows(name));
+        let is_unknown = !shelf.sections[kind].by_own.contains_key(name)
+            && (view.server.is_some() || !self.index[kind].contains_key(name));
+        (is_open && is_unknown && name.len() <= MAX_IDENTITY && self.passes_profile(kind, view, name))
+            .then(|| Route { server: shelf.server.name.clone(), own: name.into() })
+    }
+
+    pub fn nearest<'a>(&'a self, kind: Kind, view: &'a View, name: &str) -> Vec<&'a str> {
+        nearest(name, self.entries(kind, view).map(|entry| &**name_in(view, entry)))
+    }
+
+    /// An entry's definition, under the name or URI that it has in the view.
+    pub fn definition(&self, kind: Kind, view: &View, entry: &Entry) -> Bytes {
+        let Ok(mut item) = Object::parse(&entry.json) else { return entry.json.clone() };
+        match kind {
+            Kind::Tools | Kind::Prompts if *name_in(view, entry) == entry.own => {}
+            Kind::Tools | Kind::Prompts => item.set("name", &entry.name),
+            Kind::Resources | Kind::Templates => {
+                if let Some(alias) = self.alias_in(kind, view, &entry.server, &entry.own) {
+                    item.set(kind.identity(), &alias);
+                }
+            }
+        }
+        if kind == Kind::Tools {
+            self.alias_app(view, &entry.server, &mut item);
+        }
+        item.to_bytes()
+    }
+
+    /// The result of listing `kind`, as one page.
+    pub fn list(&mut self, kind: Kind, view: &View) -> Object {
+        let key = (kind, view.clone());
+        if let Some(result) = self.rendered.get(&key) {
+            return result.clone();
+        }
+        let items = self.entries(kind, view).map(|entry| self.definition(kind, view, entry));
+        let mut result = Object::default();
+        result.set_raw(kind.list_key(), Object::array(items));
+        self.rendered.insert(key, result.clone());
+        result
+    }
+
+    /// Each server's instructions, under a heading that says which tools they are about.
+    pub fn instructions(&self, view: &View) -> Option<String> {
+        let sections = self.shelves(view).filter_map(|shelf| {
+            let text = shelf.listing.as_ref()?.identity.instructions.as_ref()?;
+            let (name, prefix) = (&shelf.server.name, &shelf.server.prefix);
+            match (&view.server, prefix.is_empty()) {
+                _ if text.trim().is_empty() => None,
+                (Some(_), _) => Some(text.clone()),
+                (None, true) => Some(format!("## {name}\n\n{text}")),
+                (None, false) => Some(format!("## {name} (tools named {prefix}__*)\n\n{text}")),
+            }
+        });
+        Some(sections.collect::<Vec<_>>().join("\n\n")).filter(|text| !text.is_empty())
+    }
+
+    pub(super) fn unprefixed(&self, view: &View) -> Option<&Shelf> {
+        let servers = self.settings.config.servers.iter();
+        let only = sole(servers.filter(|server| server.enabled && server.prefix.is_empty()))?;
+        self.shelves.get(&only.name).filter(|_| self.covers(view, &only.name))
+    }
+
+    fn passes_profile(&self, kind: Kind, view: &View, name: &str) -> bool {
+        let profile = view.profile.as_ref().and_then(|it| self.settings.config.profiles.get(it));
+        kind != Kind::Tools || profile.is_none_or(|profile| profile.tools.allows(name))
+    }
+}
+
+fn name_in<'a>(view: &View, entry: &'a Entry) -> &'a Arc<str> {
+    if view.server.is_some() { &entry.own } else { &entry.name }
+}
+
+pub(super) fn sole<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    let first = items.next()?;
+    items.next().is_none().then_some(first)
+}

@@ -1,0 +1,120 @@
+//! Every server's tools, prompts and resources, merged under one set of names.
+
+pub mod disk;
+mod listing;
+mod lookup;
+mod names;
+mod repair;
+mod resources;
+mod shelf;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+pub use listing::{Identity, Kind, Listing, PerKind};
+pub use lookup::Route;
+pub use names::{Names, Owned};
+pub use resources::alias;
+use shelf::Section;
+pub use shelf::{Entry, MAX_IDENTITY, Shelf};
+
+use crate::config::Settings;
+use crate::router::View;
+use crate::wire::Object;
+
+/// A list of one server that differs from what it was.
+pub type Change = (Arc<str>, Kind);
+
+#[derive(Default)]
+pub struct Catalogue {
+    settings: Arc<Settings>,
+    /// One for each enabled server.
+    shelves: HashMap<Arc<str>, Shelf>,
+    pub names: Names,
+    /// By catalogue name; a URI that several servers list leads to the first in the config.
+    index: PerKind<HashMap<Arc<str>, Arc<Entry>>>,
+    /// List results, serialised once.
+    rendered: HashMap<(Kind, View), Object>,
+}
+
+impl Catalogue {
+    pub fn new(names: Names) -> Self {
+        Self { names, ..Self::default() }
+    }
+
+    /// Takes new settings, and the cached listings of servers that are new or changed.
+    pub fn configure(
+        &mut self,
+        settings: Arc<Settings>,
+        mut cached: HashMap<Arc<str>, Listing>,
+    ) -> Vec<Change> {
+        let renames_all = settings.config.limits.max_name != self.settings.config.limits.max_name;
+        self.settings = settings.clone();
+        self.rendered.clear();
+        let enabled = || settings.config.servers.iter().filter(|server| server.enabled);
+        let kept: HashSet<_> = enabled().map(|server| &server.name).collect();
+        let mut changes = Vec::new();
+        for (name, shelf) in self.shelves.extract_if(|name, _| !kept.contains(name)) {
+            for kind in Kind::ALL.into_iter().filter(|it| !shelf.sections[*it].entries.is_empty()) {
+                for entry in &shelf.sections[kind].entries {
+                    self.index[kind].remove(&entry.name);
+                }
+                changes.push((name.clone(), kind));
+            }
+        }
+        for server in enabled() {
+            let new = || Shelf { server: server.clone(), listing: None, sections: PerKind::default() };
+            let shelf = self.shelves.entry(server.name.clone()).or_insert_with(new);
+            let listing = cached.remove(&server.name).map(Arc::new);
+            if renames_all || listing.is_some() || shelf.server != *server {
+                shelf.server = server.clone();
+                shelf.listing = listing.or(shelf.listing.take());
+                changes.extend(Kind::ALL.into_iter().filter_map(|it| self.rebuild(&server.name, it)));
+            }
+        }
+        self.index_resources();
+        changes
+    }
+
+    /// Takes what a running server has just listed.
+    pub fn update(&mut self, server: &Arc<str>, listing: Arc<Listing>) -> Vec<Change> {
+        let Some(shelf) = self.shelves.get_mut(server) else { return Vec::new() };
+        let old = shelf.listing.replace(listing.clone());
+        let differs = |kind: &Kind| old.as_ref().is_none_or(|it| it.items[*kind] != listing.items[*kind]);
+        let kinds = Kind::ALL.into_iter().filter(differs);
+        let changes: Vec<_> = kinds.filter_map(|kind| self.rebuild(server, kind)).collect();
+        if changes.iter().any(|(_, kind)| matches!(kind, Kind::Resources | Kind::Templates)) {
+            self.index_resources();
+        }
+        changes
+    }
+
+    pub fn shelf(&self, server: &str) -> Option<&Shelf> {
+        self.shelves.get(server)
+    }
+
+    pub fn listing(&self, server: &str) -> Option<&Arc<Listing>> {
+        self.shelves.get(server)?.listing.as_ref()
+    }
+
+    fn rebuild(&mut self, server: &Arc<str>, kind: Kind) -> Option<Change> {
+        let shelf = self.shelves.get_mut(server)?;
+        let (items, max_name) = (&shelf.listing.as_ref()?.items[kind], self.settings.config.limits.max_name);
+        let section = Section::build(kind, &shelf.server, items, &mut self.names, max_name);
+        let old = std::mem::replace(&mut shelf.sections[kind], section);
+        let entries = &shelf.sections[kind].entries;
+        if matches!(kind, Kind::Tools | Kind::Prompts) {
+            for entry in &old.entries {
+                self.index[kind].remove(&entry.name);
+            }
+            self.index[kind].extend(entries.iter().map(|entry| (entry.name.clone(), entry.clone())));
+        }
+        if old.entries == *entries {
+            return None;
+        }
+        self.rendered.clear();
+        Some((server.clone(), kind))
+    }
+}

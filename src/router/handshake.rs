@@ -1,0 +1,205 @@
+//! Finding out which era a child speaks, and greeting it in that.
+//!
+//! A child of unknown era is sent `server/discover`, and `initialize` as soon as that is refused or
+//! has gone unanswered for a moment. So a silent old server costs no timeout, and one that dies of
+//! the probe is started again without it.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::from_child::{Child, Chore, describe};
+use super::requests::own_info;
+use super::servers::Owner;
+use super::{InstanceId, Router};
+use crate::catalogue::{Identity, Kind};
+use crate::config::Transport;
+use crate::text::clip;
+use crate::wire::{Code, Failure, Message, Object, Outcome, Revision, meta};
+
+/// How long one greeting may go unanswered before the other is tried or believed.
+const PATIENCE: Duration = Duration::from_millis(500);
+const MAX_INSTRUCTIONS: usize = 256 << 10;
+
+#[derive(Debug, Default)]
+enum Attempt {
+    #[default]
+    Untried,
+    Pending,
+    /// With the reason, or none for an era that `protocol` rules out.
+    Refused(Option<String>),
+    Accepted(Object),
+}
+
+#[derive(Debug, Default)]
+pub struct Handshake {
+    discover: Attempt,
+    initialize: Attempt,
+    pub began_stateless: bool,
+    pub patience_ends: Option<Instant>,
+}
+
+impl Child {
+    pub fn died_of_probe(&self) -> bool {
+        let may_be_old = !matches!(self.handshake.initialize, Attempt::Refused(_));
+        self.identity.is_none() && self.handshake.began_stateless && may_be_old
+    }
+}
+
+impl Router {
+    pub(super) fn begin_handshake(&mut self, id: InstanceId) {
+        let Some(server) = self.instances.get(&id).map(|it| it.server.clone()) else { return };
+        let fixed = match server.transport {
+            Transport::Builtin(_) => server.protocol.or(Some(Revision::HANDSHAKE)),
+            _ => server.protocol,
+        };
+        let supervised = self.servers.get(&server.name);
+        let listing = self.catalogue.listing(&server.name);
+        let known = listing.map(|listing| listing.identity.protocol);
+        let is_current = listing.zip(supervised).is_some_and(|(it, now)| it.fingerprint == now.fingerprint);
+        let is_doubted = supervised.is_some_and(|it| it.history.doubts_era);
+        let stateless_first = match fixed {
+            Some(revision) => revision.is_stateless(),
+            None => !is_doubted && known.is_none_or(|known| known.is_stateless() || !is_current),
+        };
+        // HTTP answers every request, if only with a refusal.
+        let answers = matches!(server.transport, Transport::Url { .. }) || is_current;
+        let patience_ends = (stateless_first && fixed.is_none() && !answers).then_some(self.now + PATIENCE);
+        let Some(child) = self.child_mut(id) else { return };
+        child.handshake = Handshake { began_stateless: stateless_first, patience_ends, ..Handshake::default() };
+        match (fixed, stateless_first) {
+            (Some(_), true) => child.handshake.initialize = Attempt::Refused(None),
+            (Some(_), false) => child.handshake.discover = Attempt::Refused(None),
+            (None, _) => {}
+        }
+        if stateless_first { self.send_discover(id) } else { self.send_initialize(id) }
+    }
+
+    fn send_discover(&mut self, id: InstanceId) {
+        if let Some(child) = self.child_mut(id) {
+            child.handshake.discover = Attempt::Pending;
+            self.ask_child(id, Some(Chore::Discover), "server/discover", Object::default());
+        }
+    }
+
+    fn send_initialize(&mut self, id: InstanceId) {
+        let Some(instance) = self.instances.get_mut(&id) else { return };
+        let Some(child) = &mut instance.child else { return };
+        (child.handshake.initialize, child.handshake.patience_ends) = (Attempt::Pending, None);
+        let params = json!({
+            "protocolVersion": instance.server.protocol.unwrap_or(Revision::HANDSHAKE),
+            // A shared child would swap its configured folders for one client's roots.
+            "capabilities": client_capabilities(instance.owner != Owner::Everyone),
+            "clientInfo": own_info(),
+        });
+        self.ask_child(id, Some(Chore::Initialize), "initialize", Object::of(&params));
+    }
+
+    pub(super) fn discovered(&mut self, id: InstanceId, outcome: Outcome) {
+        let now = self.now;
+        let Some(child) = self.child_mut(id).filter(|child| child.identity.is_none()) else { return };
+        let speaks_ours = |result: &Object| {
+            let versions = result.read::<Vec<String>>("supportedVersions").unwrap_or_default();
+            versions.iter().any(|version| version == Revision::STATELESS.as_str())
+        };
+        child.handshake.discover = match outcome {
+            Ok(result) if speaks_ours(&result) => Attempt::Accepted(result),
+            Ok(_) => Attempt::Refused(Some("it supports no revision that mcpvisor knows".into())),
+            Err(error) => Attempt::Refused(Some(describe(&error))),
+        };
+        child.handshake.patience_ends = Some(now + PATIENCE);
+        self.advance_handshake(id, false);
+    }
+
+    pub(super) fn initialized(&mut self, id: InstanceId, outcome: Outcome) {
+        let Some(child) = self.child_mut(id).filter(|child| child.identity.is_none()) else { return };
+        child.handshake.initialize = match outcome {
+            Ok(result) => Attempt::Accepted(result),
+            Err(error) => Attempt::Refused(Some(describe(&error))),
+        };
+        self.advance_handshake(id, false);
+    }
+
+    pub(super) fn review_chores(&mut self, id: InstanceId) {
+        let now = self.now;
+        if self.child_mut(id).is_some_and(|it| it.handshake.patience_ends.take_if(|at| *at <= now).is_some()) {
+            self.advance_handshake(id, true);
+        }
+        self.expire_fetches(id);
+    }
+
+    fn advance_handshake(&mut self, id: InstanceId, is_out_of_patience: bool) {
+        use Attempt::{Accepted, Pending, Refused, Untried};
+        let Some(name) = self.instances.get(&id).map(|it| it.server.name.clone()) else { return };
+        let Some(child) = self.child_mut(id) else { return };
+        match (&child.handshake.discover, &child.handshake.initialize) {
+            (discover, Accepted(result)) => {
+                // An unknown revision is most likely one of the drafts before the first.
+                let named = result.text("protocolVersion").and_then(|it| Revision::parse(&it));
+                let revision = named.map_or(Revision::V2024_11_05, |it| it.min(Revision::HANDSHAKE));
+                // A server that took both greetings is in the old era for this run only.
+                let newest = if matches!(discover, Accepted(_)) { Revision::STATELESS } else { revision };
+                let identity = identity(result, result.object("serverInfo"), newest);
+                self.tell_child(id, Message::notification("notifications/initialized", &Object::default()));
+                self.greeted(id, revision, identity);
+            }
+            (Accepted(_), Pending) if !is_out_of_patience => {}
+            (Accepted(result), _) => {
+                let info = result.object("_meta").and_then(|fields| fields.object(meta::SERVER_INFO));
+                let identity = identity(result, info.or(result.object("serverInfo")), Revision::STATELESS);
+                self.greeted(id, Revision::STATELESS, identity);
+            }
+            (Refused(_), Untried) => self.send_initialize(id),
+            (Pending, Untried) if is_out_of_patience => self.send_initialize(id),
+            (Untried, Refused(_)) => self.send_discover(id),
+            (Refused(first), Refused(second)) => {
+                let reason = second.as_ref().or(first.as_ref()).map_or("", String::as_str);
+                let message = format!("server {name} refused the handshake: {reason}");
+                let hint = format!("Check its settings and `protocol`; `mcpvisor logs {name}` may say more.");
+                self.give_up(id, Failure::new(Code::StartFailed, message, hint));
+            }
+            _ => {}
+        }
+    }
+
+    fn greeted(&mut self, id: InstanceId, revision: Revision, identity: Identity) {
+        let Some(name) = self.instances.get(&id).map(|it| it.server.name.clone()) else { return };
+        let before = self.catalogue.listing(&name).and_then(|it| it.identity.version.clone());
+        if let Some((old, new)) = before.zip(identity.version.as_ref()).filter(|(old, new)| old != *new) {
+            self.note(&name, &format!("its version changed from {old} to {new}"));
+        }
+        if let Some(history) = self.history(&name) {
+            history.doubts_era = false;
+        }
+        let Some(child) = self.child_mut(id) else { return };
+        (child.revision, child.identity, child.handshake) = (revision, Some(identity), Handshake::default());
+        for kind in Kind::ALL {
+            self.want_list(id, kind);
+        }
+    }
+}
+
+fn identity(result: &Object, info: Option<Object>, protocol: Revision) -> Identity {
+    let about = |key| info.as_ref()?.text(key).filter(|it| !it.is_empty()).map(|it| clip(&it, 128).into());
+    let capabilities = result.get("capabilities").filter(|json| json.len() <= 64 << 10);
+    Identity {
+        protocol,
+        name: about("name"),
+        version: about("version"),
+        instructions: result.text("instructions").map(|text| clip(&text, MAX_INSTRUCTIONS).into()),
+        capabilities: capabilities.and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default(),
+    }
+}
+
+/// All that some client may support. A request that its client cannot serve is refused then.
+pub fn client_capabilities(with_roots: bool) -> Value {
+    let mut capabilities = json!({
+        "sampling": {"tools": {}},
+        "elicitation": {"form": {}, "url": {}},
+        "extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]}},
+    });
+    if with_roots {
+        capabilities["roots"] = json!({"listChanged": true});
+    }
+    capabilities
+}

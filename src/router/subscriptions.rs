@@ -1,0 +1,275 @@
+//! Telling clients of changes: to the lists, and to the resources that they subscribed to.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::calls::Call;
+use super::clients::Request;
+use super::from_child::Chore;
+use super::instances::Instance;
+use super::requests::{Decision, Disposal, required};
+use super::{About, ClientId, InstanceId, Router};
+use crate::catalogue::{Change, Kind};
+use crate::config::Profile;
+use crate::wire::{Code, Failure, Id, Message, Object, Revision, RpcError, meta};
+
+const MAX_SUBSCRIPTIONS: usize = 10_000;
+const LISTEN_PAUSE: Duration = Duration::from_secs(2);
+const ANNOUNCED: [Kind; 3] = [Kind::Tools, Kind::Prompts, Kind::Resources];
+
+/// An open `subscriptions/listen`.
+pub struct Listen {
+    request: Request,
+    kinds: Vec<Kind>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Subscriber {
+    pub client: ClientId,
+    /// The `subscriptions/listen` that asked, in the stateless era.
+    listen: Option<Id>,
+    /// As the client knows it.
+    uri: String,
+}
+
+impl Instance {
+    /// The first subscriber's request goes to an old child, so that a refusal reaches the client.
+    pub fn must_forward_subscription(&self, uri: &str) -> bool {
+        self.greeted().is_some_and(|(child, _)| !child.revision.is_stateless() && !child.subscribed.contains(uri))
+    }
+}
+
+impl Router {
+    pub(super) fn listen(&mut self, request: &Request) -> Decision {
+        let filter = request.params.object("notifications");
+        let filter = filter.ok_or_else(|| RpcError::invalid_params("The params need \"notifications\", as an object"))?;
+        let (view, uris) = (&request.peer.view, filter.read::<Vec<String>>("resourceSubscriptions"));
+        if self.is_draining {
+            return Ok(Disposal::Fail(Failure::new(Code::Stopped, "mcpvisor is stopping", "Try again shortly.")));
+        }
+        if uris.is_some() && self.discovery_delays_list(view, Kind::Templates) {
+            return Ok(Disposal::Defer);
+        }
+        let kinds: Vec<_> = ANNOUNCED.into_iter().filter(|kind| filter.is_true(kind.listen_key())).collect();
+        let mut agreed = Object::default();
+        kinds.iter().for_each(|kind| agreed.set(kind.listen_key(), &true));
+        if let Some(mut uris) = uris {
+            uris.retain(|uri| self.listen_to(request, uri).is_some());
+            agreed.set("resourceSubscriptions", &uris);
+        }
+        let mut params = tagged(Object::default(), Some(&request.id));
+        params.set_raw("notifications", agreed.to_bytes());
+        let message = Message::notification("notifications/subscriptions/acknowledged", &params);
+        self.send(request.client, message, About::Request(request.id.clone()));
+        if let Some(client) = self.clients.get_mut(&request.client) {
+            let request = Request { params: Object::default(), ..request.clone() };
+            client.listens.push(Listen { request, kinds });
+        }
+        Ok(Disposal::Taken)
+    }
+
+    fn listen_to(&mut self, request: &Request, uri: &str) -> Option<()> {
+        let route = self.catalogue.route_uri(&request.peer.view, uri, self.links.server(&request.peer.caller, uri))?;
+        let identity = &self.catalogue.listing(&route.server)?.identity;
+        (identity.capabilities["resources"]["subscribe"] == true).then_some(())?;
+        let instance = self.instance_for(&route.server, Some((request.client, &request.peer))).ok()?;
+        let subscriber = Subscriber { client: request.client, listen: Some(request.id.clone()), uri: uri.into() };
+        self.add_subscriber(instance, route.own, subscriber).then_some(())
+    }
+
+    /// A `resources/subscribe` has succeeded. Returns false past the client's limit.
+    pub(super) fn subscribed(&mut self, call: &Call) -> bool {
+        if let Some(child) = self.child_mut(call.instance).filter(|it| !it.revision.is_stateless()) {
+            child.subscribed.insert(call.route.own.clone());
+        }
+        let uri = call.request.params.text("uri").unwrap_or_default();
+        let subscriber = Subscriber { client: call.request.client, listen: None, uri };
+        self.add_subscriber(call.instance, call.route.own.clone(), subscriber)
+    }
+
+    fn add_subscriber(&mut self, id: InstanceId, own: Arc<str>, subscriber: Subscriber) -> bool {
+        self.mark(id);
+        let Some(instance) = self.instances.get_mut(&id) else { return false };
+        instance.subscribers_changed = true;
+        let client = self.clients.get_mut(&subscriber.client);
+        let Some(client) = client.filter(|it| it.subscriptions < MAX_SUBSCRIPTIONS) else { return false };
+        let subscribers = instance.subscribers.entry(own).or_default();
+        if !subscribers.contains(&subscriber) {
+            subscribers.push(subscriber);
+            client.subscriptions += 1;
+        }
+        true
+    }
+
+    pub(super) fn unsubscribe_request(&mut self, request: &Request) -> Decision {
+        let uri = required(&request.params, "uri")?;
+        self.unsubscribe(|it| it.client == request.client && it.listen.is_none() && it.uri == uri);
+        Ok(Disposal::Answer(Object::default()))
+    }
+
+    pub(super) fn end_listen(&mut self, client: ClientId, id: &Id) {
+        let Some(listens) = self.clients.get_mut(&client).map(|it| &mut it.listens) else { return };
+        if listens.extract_if(.., |listen| listen.request.id == *id).count() > 0 {
+            self.unsubscribe(|it| it.client == client && it.listen.as_ref() == Some(id));
+        }
+    }
+
+    pub(super) fn close_listens(&mut self) {
+        let listens: Vec<_> = self.clients.values_mut().flat_map(|it| it.listens.drain(..)).collect();
+        self.unsubscribe(|subscriber| subscriber.listen.is_some());
+        for Listen { request, .. } in listens {
+            self.reply(&request, Ok(tagged(Object::default(), Some(&request.id))), Revision::HANDSHAKE);
+        }
+    }
+
+    pub(super) fn unsubscribe(&mut self, leaves: impl Fn(&Subscriber) -> bool) {
+        self.unsubscribe_from(|_, subscriber| leaves(subscriber));
+    }
+
+    /// After a reload, nobody stays subscribed to a server that they can no longer see.
+    pub(super) fn drop_hidden_subscriptions(&mut self) {
+        let mut hidden = BTreeSet::new();
+        for (id, instance) in &self.instances {
+            let sees = |client| self.clients.get(client).is_some_and(|it| self.catalogue.shows(&it.peer.view, &instance.server.name));
+            hidden.extend(instance.subscribers.values().flatten().filter(|it| !sees(&it.client)).map(|it| (*id, it.client)));
+        }
+        self.unsubscribe_from(|id, subscriber| hidden.contains(&(id, subscriber.client)));
+    }
+
+    fn unsubscribe_from(&mut self, leaves: impl Fn(InstanceId, &Subscriber) -> bool) {
+        for (id, instance) in &mut self.instances {
+            instance.subscribers.retain(|_, subscribers| {
+                for left in subscribers.extract_if(.., |subscriber| leaves(*id, subscriber)) {
+                    if let Some(client) = self.clients.get_mut(&left.client) {
+                        client.subscriptions -= 1;
+                    }
+                    instance.subscribers_changed = true;
+                    self.marked.push(*id);
+                }
+                !subscribers.is_empty()
+            });
+        }
+    }
+
+    /// Brings a running child's subscriptions into line with its subscribers.
+    pub(super) fn sync_subscriptions(&mut self, id: InstanceId) {
+        let now = self.now;
+        if self.child_mut(id).is_some_and(|it| it.listen_again_at.take_if(|at| *at <= now).is_some()) {
+            self.listen_to_child(id, false);
+            // What was announced in between is lost.
+            ANNOUNCED.into_iter().for_each(|kind| self.want_list(id, kind));
+        }
+        let Some(instance) = self.instances.get_mut(&id) else { return };
+        if !instance.life.is_running() || !std::mem::take(&mut instance.subscribers_changed) {
+            return;
+        }
+        let Some(child) = &mut instance.child else { return };
+        let wanted: BTreeSet<_> = instance.subscribers.keys().cloned().collect();
+        let had = std::mem::replace(&mut child.subscribed, wanted.clone());
+        if child.revision.is_stateless() {
+            return self.listen_to_child(id, had != wanted);
+        }
+        let added = wanted.difference(&had).map(|uri| ("resources/subscribe", uri));
+        for (method, uri) in added.chain(had.difference(&wanted).map(|uri| ("resources/unsubscribe", uri))) {
+            self.ask_child(id, None, method, Object::of(&json!({"uri": uri})));
+        }
+    }
+
+    /// Keeps one `subscriptions/listen` open to a stateless child, for all that anyone wants.
+    fn listen_to_child(&mut self, id: InstanceId, has_changed: bool) {
+        let Some(child) = self.child_mut(id) else { return };
+        let open = child.chores.iter().find(|(_, chore)| **chore == Chore::Listen).map(|(id, _)| *id);
+        if open.is_some() && !has_changed {
+            return;
+        }
+        let mut filter = Object::default();
+        for kind in ANNOUNCED {
+            if child.identity.as_ref().is_some_and(|it| it.capabilities[kind.capability()]["listChanged"] == true) {
+                filter.set(kind.listen_key(), &true);
+            }
+        }
+        if !child.subscribed.is_empty() {
+            filter.set("resourceSubscriptions", &child.subscribed);
+        }
+        if let Some(open) = open {
+            child.chores.remove(&open);
+            let params = Object::of(&json!({"requestId": open}));
+            self.tell_child(id, Message::notification("notifications/cancelled", &params));
+        }
+        if !filter.is_empty() {
+            let mut params = Object::default();
+            params.set_raw("notifications", filter.to_bytes());
+            self.ask_child(id, Some(Chore::Listen), "subscriptions/listen", params);
+        }
+    }
+
+    /// A child's `subscriptions/listen` has ended. It is opened again, after a pause.
+    pub(super) fn listen_broke(&mut self, id: InstanceId) {
+        let again_at = self.now + LISTEN_PAUSE;
+        if let Some(child) = self.child_mut(id) {
+            child.listen_again_at = Some(again_at);
+        }
+    }
+
+    pub(super) fn resource_updated(&mut self, id: InstanceId, mut params: Object) {
+        let Some((instance, uri)) = self.instances.get(&id).zip(params.text("uri")) else { return };
+        if let Some(mut fields) = params.object("_meta") {
+            fields.remove(meta::SUBSCRIPTION);
+            params.set_or_remove("_meta", &fields);
+        }
+        // An update may be about a part of what was subscribed to.
+        let covers = |own: &str| {
+            let rest = uri.strip_prefix(own)?;
+            (rest.is_empty() || own.ends_with('/') || rest.starts_with(['/', '#', '?'])).then_some(rest)
+        };
+        let mut told = Vec::new();
+        for (own, subscribers) in &instance.subscribers {
+            let Some(rest) = covers(own) else { continue };
+            told.extend(subscribers.iter().map(|it| (it.client, it.listen.clone(), format!("{}{rest}", it.uri))));
+        }
+        told.sort();
+        told.dedup();
+        for (client, listen, uri) in told {
+            let mut params = tagged(params.clone(), listen.as_ref());
+            params.set("uri", &uri);
+            self.inform(client, "notifications/resources/updated", &params, listen.map_or(About::Connection, About::Request));
+        }
+    }
+
+    /// Tells each client of the changes that it can see. `before` are the profiles as they were.
+    /// A server's first lists are news only to those who have listed without them.
+    pub(super) fn announce(&mut self, changes: &[Change], before: &BTreeMap<String, Profile>, are_first: bool) {
+        let mut told = Vec::new();
+        for (id, client) in &self.clients {
+            let view = &client.peer.view;
+            let is_redefined = view.profile.as_ref().is_some_and(|it| before.get(it) != self.settings.config.profiles.get(it));
+            for kind in ANNOUNCED {
+                let is_seen = |(server, changed): &Change| changed.capability() == kind.capability() && self.catalogue.covers(view, server);
+                if !is_redefined && !changes.iter().any(is_seen) {
+                    continue;
+                }
+                if client.has_handshake && (client.has_listed || !are_first) {
+                    told.push((*id, kind, None));
+                }
+                let listens = client.listens.iter().filter(|listen| listen.kinds.contains(&kind));
+                told.extend(listens.map(|listen| (*id, kind, Some(listen.request.id.clone()))));
+            }
+        }
+        for (client, kind, listen) in told {
+            let message = Message::notification(kind.changed_method(), &tagged(Object::default(), listen.as_ref()));
+            self.send(client, message, listen.map_or(About::Connection, About::Request));
+        }
+    }
+}
+
+fn tagged(mut params: Object, listen: Option<&Id>) -> Object {
+    if let Some(id) = listen {
+        let mut fields = params.object("_meta").unwrap_or_default();
+        fields.set_raw(meta::SUBSCRIPTION, id.to_bytes());
+        params.set_or_remove("_meta", &fields);
+    }
+    params
+}
