@@ -11,7 +11,7 @@ use crate::policy::redact::Redactor;
 use crate::problem::Result;
 use crate::text::sha256_hex;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Settings {
     pub config: Config,
     pub secrets: Secrets,

@@ -1,0 +1,50 @@
+//! The engine inside a command, for when there is no daemon or the server is not saved yet.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{Engine, configured, new_router};
+use crate::config::{Config, Settings};
+use crate::control::{Command, DaemonStatus, Status};
+use crate::home::Home;
+use crate::problem::Context;
+use crate::router::{Checked, Event, Query};
+use crate::supervisor::environment::start_failed;
+use crate::wire::{Failure, Gauge};
+
+/// Starts one server of `settings` without a daemon, reads its lists into the cache, and stops it.
+pub fn check_alone(home: &Home, settings: Arc<Settings>, server: &str) -> Result<Checked, Failure> {
+    let server = settings.config.server(server).map_err(start_failed)?.clone();
+    let query = Query::Check(server.name.clone());
+    let mut alone = Settings::clone(&settings);
+    alone.config = Config { servers: vec![server], ..alone.config };
+    home.create_state().map_err(start_failed)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.cannot("start the runtime").map_err(start_failed)?;
+    let answer = runtime.block_on(async {
+        let mut engine = Engine::unconfigured(Arc::new(home.clone()), Arc::new(alone), false);
+        engine.saver.keeps_names = false;
+        let hub = engine.hub.clone();
+        engine.configure(hub.settings());
+        let answered = engine.ask(query);
+        let ask = async {
+            let answer = answered.await;
+            let _ = hub.command(Command::Stop).await;
+            answer
+        };
+        tokio::join!(engine.run(), ask).1
+    });
+    runtime.shutdown_background();
+    let checked = answer.cannot("check the server").map_err(start_failed)??;
+    serde_json::from_value(checked).cannot("read the answer").map_err(start_failed)
+}
+
+/// What `status` says when no daemon runs: all that the config and the cache know.
+pub fn status_alone(home: &Home, settings: Arc<Settings>) -> Status {
+    let mut router = new_router(home, &Gauge::default());
+    // A router that is draining starts nothing.
+    router.handle(Instant::now(), Event::Drain);
+    let event = configured(&router, home, settings);
+    router.handle(Instant::now(), event);
+    Status { daemon: DaemonStatus::default(), servers: router.status(Instant::now()) }
+}

@@ -1,0 +1,98 @@
+//! The links to the children that run.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+use tokio_util::task::TaskTracker;
+
+use crate::config::{Server, Transport};
+use crate::home::Home;
+use crate::hub::{Hub, Outbox, queue};
+use crate::router::{About, ChildId, Ending, Event};
+use crate::supervisor::environment::is_desktop;
+use crate::supervisor::logs::ServerLog;
+use crate::upstream::{self, Link};
+use crate::wire::Message;
+
+/// The router keeps a child's calls in flight well below this, so only a child that has stopped
+/// reading gets here.
+const MAX_UNREAD: usize = 384 << 20;
+
+struct Handle {
+    server: Arc<str>,
+    outbox: Outbox,
+    stop: oneshot::Sender<bool>,
+}
+
+pub struct Children {
+    home: Arc<Home>,
+    hub: Hub,
+    handles: BTreeMap<ChildId, Handle>,
+    desktop: BTreeMap<String, String>,
+    links: TaskTracker,
+}
+
+impl Children {
+    pub fn new(home: Arc<Home>, hub: Hub) -> Self {
+        let variables = std::env::vars_os();
+        let variables = variables.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let desktop = variables.filter(|(name, _)| is_desktop(name)).collect();
+        Self { home, hub, handles: BTreeMap::new(), desktop, links: TaskTracker::new() }
+    }
+
+    pub fn note_desktop(&mut self, variables: BTreeMap<String, String>) {
+        self.desktop.extend(variables.into_iter().filter(|(name, _)| is_desktop(name)));
+    }
+
+    pub fn log(&self, server: &str) -> ServerLog {
+        ServerLog::open(self.home.server_log(server))
+    }
+
+    pub fn start(&mut self, child: ChildId, server: Arc<Server>, project: Option<PathBuf>) {
+        let (outbox, inbox) = queue(self.hub.budget());
+        let (stop, stopped) = oneshot::channel();
+        self.handles.insert(child, Handle { server: server.name.clone(), outbox, stop });
+        let (log, is_remote) = (self.log(&server.name), matches!(server.transport, Transport::Url { .. }));
+        let (settings, home, hub) = (self.hub.settings(), self.home.clone(), self.hub.clone());
+        let link = Link { child, server, settings, home, project, hub: hub.clone(), inbox, stop: stopped };
+        let running = match is_remote {
+            true => tokio::spawn(upstream::remote::run(link, log)),
+            false => tokio::spawn(upstream::pipes::run(link, self.desktop.clone(), log)),
+        };
+        self.links.spawn(async move {
+            // A link that panics must not leave its server waiting for ever.
+            if running.await.is_err() {
+                let cause = "was lost through a fault in mcpvisor".into();
+                hub.report(Event::Ended { child, ending: Ending::Exited { cause, stderr: Vec::new() } }).await;
+            }
+        });
+    }
+
+    pub fn send(&mut self, child: ChildId, message: Message) {
+        let Some(handle) = self.handles.get(&child) else { return };
+        if handle.outbox.backlog().bytes() <= MAX_UNREAD {
+            return handle.outbox.push(message, About::Connection);
+        }
+        self.log(&handle.server).note("stopped, because it has left 384 MiB of its input unread");
+        self.stop(child, true);
+    }
+
+    pub fn stop(&mut self, child: ChildId, at_once: bool) {
+        if let Some(handle) = self.handles.remove(&child) {
+            // A link that has ended by itself is as good as stopped.
+            let _ = handle.stop.send(at_once);
+        }
+    }
+
+    pub fn forget(&mut self, child: ChildId) {
+        self.handles.remove(&child);
+    }
+
+    /// Waits until nothing is left of any child.
+    pub async fn wait(&self) {
+        self.links.close();
+        self.links.wait().await;
+    }
+}

@@ -1,0 +1,93 @@
+//! What the daemon does for each [`Command`].
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::Engine;
+use crate::config::Settings;
+use crate::control::{Answer, Command, DaemonStatus, Status};
+use crate::os::process::tree_memory;
+use crate::problem::{Context, Problem, Result};
+use crate::router::{Event, Query, Ticket, View};
+use crate::wire::Failure;
+
+impl Engine {
+    pub(super) fn command(&mut self, command: Command, asker: oneshot::Sender<Answer>) {
+        let done = |result: Result<()>| result.map(|()| Value::Null);
+        let answer = match command {
+            Command::Ping => Ok(Value::Null),
+            Command::Reload => done(self.reload()),
+            Command::ReadTokens => done(self.hub.keyring().read(&self.home)),
+            Command::Stop => {
+                self.stop();
+                Ok(Value::Null)
+            }
+            Command::Status => return self.report_status(asker),
+            Command::Tools { profile } => {
+                let settings = self.hub.settings();
+                let known = profile.iter().try_for_each(|name| settings.config.profile(name).map(drop));
+                return self.relay(known.map(|()| Query::Tools(View { profile, server: None })), asker);
+            }
+            Command::Check { server } => return self.relay(self.server(&server).map(Query::Check), asker),
+            Command::Restart { server } => return self.relay(self.server(&server).map(Query::Restart), asker),
+        };
+        let _ = asker.send(answer);
+    }
+
+    fn server(&self, name: &str) -> Result<Arc<str>> {
+        Ok(self.hub.settings().config.server(name)?.name.clone())
+    }
+
+    pub(super) fn ask(&mut self, query: Query) -> oneshot::Receiver<Result<Value, Failure>> {
+        let (asker, answered) = oneshot::channel();
+        self.tickets_so_far += 1;
+        let ticket = Ticket(self.tickets_so_far);
+        self.tickets.insert(ticket, asker);
+        self.handle(Event::Asked { ticket, query });
+        answered
+    }
+
+    fn relay(&mut self, query: Result<Query>, asker: oneshot::Sender<Answer>) {
+        let answered = query.map(|query| self.ask(query));
+        tokio::spawn(async move {
+            let answer = async { Ok(answered?.await.cannot("wait for the daemon")??) };
+            let _ = asker.send(answer.await);
+        });
+    }
+
+    /// A config that cannot be read leaves the last good one in use.
+    fn reload(&mut self) -> Result<()> {
+        if self.hub.stopping().is_cancelled() {
+            return Ok(());
+        }
+        let old = self.hub.settings();
+        let loaded = Settings::load(&self.home).map_err(|problem| Problem {
+            message: old.redactor.mask(&problem.message).into(),
+            ..problem
+        });
+        self.status.config_error = loaded.as_ref().err().map(Problem::to_string);
+        let settings = loaded.inspect_err(|problem| tracing::warn!("the config is unchanged: {problem}"))?;
+        if (&settings.config, &settings.secrets) != (&old.config, &old.secrets) {
+            tracing::info!("the config was read again");
+            self.configure(Arc::new(settings));
+        }
+        Ok(())
+    }
+
+    fn report_status(&self, asker: oneshot::Sender<Answer>) {
+        let daemon = DaemonStatus { clients: self.router.client_count(), ..self.status.clone() };
+        let mut status = Status { daemon, servers: self.router.status(Instant::now()) };
+        // Reading every process's memory takes too long for the loop.
+        tokio::task::spawn_blocking(move || {
+            let pids: Vec<_> = status.servers.iter().flat_map(|server| server.pids.clone()).collect();
+            let mut memory = tree_memory(&pids).into_iter();
+            for server in &mut status.servers {
+                server.memory_bytes = memory.by_ref().take(server.pids.len()).flatten().reduce(|a, b| a + b);
+            }
+            let _ = asker.send(Ok(json!(status)));
+        });
+    }
+}

@@ -1,0 +1,216 @@
+//! The daemon's loop: feeds the router, and carries out what it asks.
+
+mod alone;
+mod children;
+mod commands;
+mod saver;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot, watch};
+
+pub use alone::{check_alone, status_alone};
+use children::Children;
+use saver::Saver;
+
+use crate::catalogue::disk;
+use crate::config::Settings;
+use crate::control::DaemonStatus;
+use crate::home::Home;
+use crate::hub::{Hub, Input, Outbox};
+use crate::problem::Problem;
+use crate::router::{Action, ClientId, Event, Origin, Router, Ticket};
+use crate::text::timestamp;
+use crate::wire::{Failure, Gauge};
+
+/// Inputs handled before the frames that they caused are written.
+const INPUTS_AT_ONCE: usize = 128;
+/// How long the end of the last children's trees is waited for.
+const LAST_CHILDREN: Duration = Duration::from_secs(6);
+const NEVER: Duration = Duration::from_secs(365 * 86_400);
+
+pub struct Engine {
+    home: Arc<Home>,
+    hub: Hub,
+    inputs: mpsc::Receiver<Input>,
+    settings: watch::Sender<Arc<Settings>>,
+    router: Router,
+    /// Reused, so that a call allocates no list.
+    actions: Vec<Action>,
+    clients: BTreeMap<ClientId, Outbox>,
+    children: Children,
+    saver: Saver,
+    tickets: BTreeMap<Ticket, oneshot::Sender<Result<Value, Failure>>>,
+    tickets_so_far: u64,
+    status: DaemonStatus,
+    exits_when_idle: bool,
+    idle_since: Option<Instant>,
+}
+
+impl Engine {
+    pub fn new(home: Arc<Home>, settings: Arc<Settings>, exits_when_idle: bool) -> (Self, Hub) {
+        let mut engine = Self::unconfigured(home, settings, exits_when_idle);
+        engine.configure(engine.hub.settings());
+        let hub = engine.hub.clone();
+        (engine, hub)
+    }
+
+    fn unconfigured(home: Arc<Home>, settings: Arc<Settings>, exits_when_idle: bool) -> Self {
+        let (settings, watched) = watch::channel(settings);
+        let (hub, inputs) = Hub::new(watched);
+        Self {
+            router: new_router(&home, hub.budget()),
+            children: Children::new(home.clone(), hub.clone()),
+            saver: Saver::new(home.clone()),
+            home,
+            hub,
+            inputs,
+            settings,
+            actions: Vec::new(),
+            clients: BTreeMap::new(),
+            tickets: BTreeMap::new(),
+            tickets_so_far: 0,
+            status: DaemonStatus {
+                pid: Some(std::process::id()),
+                version: Some(crate::VERSION.into()),
+                started_at: Some(timestamp(SystemTime::now())),
+                ..DaemonStatus::default()
+            },
+            exits_when_idle,
+            idle_since: None,
+        }
+    }
+
+    /// Returns after `Stop` or a long idleness, once every child is gone.
+    pub async fn run(mut self) {
+        let mut alarm = std::pin::pin!(tokio::time::sleep(NEVER));
+        let mut inputs = Vec::new();
+        while self.router.has_children() || !self.hub.stopping().is_cancelled() {
+            // An alarm that comes early is harmless, so most calls leave it alone.
+            let wake_at = self.router.wake_at().into_iter().chain(self.exit_at()).min();
+            if let Some(at) = wake_at.filter(|at| *at < alarm.deadline().into_std()) {
+                alarm.as_mut().reset(at.into());
+            }
+            tokio::select! {
+                biased;
+                () = &mut alarm => {
+                    alarm.as_mut().reset((Instant::now() + NEVER).into());
+                    self.handle(Event::Tick);
+                    if self.exit_at().is_some_and(|at| at <= Instant::now()) {
+                        tracing::info!("nothing to do, so stopping");
+                        self.stop();
+                    }
+                }
+                _ = self.inputs.recv_many(&mut inputs, INPUTS_AT_ONCE) => {
+                    inputs.drain(..).for_each(|input| self.take(input));
+                }
+            }
+        }
+        self.inputs.close();
+        let _ = tokio::time::timeout(LAST_CHILDREN, self.children.wait()).await;
+        self.saver.finish();
+    }
+
+    fn take(&mut self, input: Input) {
+        match input {
+            Input::Event(event) => {
+                match &event {
+                    Event::Disconnected { client } => drop(self.clients.remove(client)),
+                    Event::Ended { child, .. } => self.children.forget(*child),
+                    _ => {}
+                }
+                self.handle(event);
+            }
+            Input::Connect { client, peer, outbox } => {
+                let backlog = outbox.backlog().clone();
+                self.clients.insert(client, outbox);
+                self.idle_since = None;
+                self.handle(Event::Connected { client, peer, backlog });
+            }
+            Input::Command(command, answer) => self.command(command, answer),
+            Input::Desktop(variables) => self.children.note_desktop(variables),
+            Input::Listening(listener) => {
+                self.status.http_error = listener.as_ref().err().map(Problem::to_string);
+                self.status.http = listener.ok().flatten().map(|address| address.to_string());
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        let mut actions = std::mem::take(&mut self.actions);
+        actions.extend(self.router.handle(Instant::now(), event));
+        actions.drain(..).for_each(|action| self.perform(action));
+        self.actions = actions;
+    }
+
+    fn perform(&mut self, action: Action) {
+        match action {
+            Action::ToClient { client, message, about } => {
+                if let Some(outbox) = self.clients.get(&client) {
+                    outbox.push(message, about);
+                }
+            }
+            Action::Disconnect { client } => {
+                tracing::warn!("a client that had stopped reading was disconnected");
+                self.clients.remove(&client);
+            }
+            Action::ToChild { child, message } => self.children.send(child, message),
+            Action::Start { child, server, project } => self.children.start(child, server, project),
+            Action::Stop { child, at_once } => self.children.stop(child, at_once),
+            Action::Log { server, line } => self.children.log(&server).note(&line),
+            Action::Record(_) => {}
+            Action::Answer { ticket, answer } => {
+                if let Some(asker) = self.tickets.remove(&ticket) {
+                    // A command that has gone needs no answer.
+                    let _ = asker.send(answer);
+                }
+            }
+            Action::SaveListing { server, listing } => self.saver.listing(server, listing),
+            Action::SaveNames { server, owned } => self.saver.names(server, owned),
+        }
+    }
+
+    fn configure(&mut self, settings: Arc<Settings>) {
+        self.settings.send_replace(settings.clone());
+        self.handle(configured(&self.router, &self.home, settings));
+    }
+
+    fn stop(&mut self) {
+        self.hub.stopping().cancel();
+        self.handle(Event::Drain);
+    }
+
+    /// When a daemon that was started on demand will have been idle for long enough.
+    fn exit_at(&mut self) -> Option<Instant> {
+        if !self.exits_when_idle || !self.clients.is_empty() || self.status.http.is_some() {
+            self.idle_since = None;
+            return None;
+        }
+        let idle_from = self.router.idle_from(Instant::now());
+        self.idle_since = idle_from.map(|from| self.idle_since.unwrap_or(from));
+        Some(self.idle_since? + self.settings.borrow().config.daemon.idle_exit?)
+    }
+}
+
+fn new_router(home: &Home, budget: &Gauge) -> Router {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).expect("the system has a source of random numbers");
+    Router::new(Origin {
+        now: Instant::now(),
+        time: SystemTime::now(),
+        secret,
+        seed: fastrand::u64(..),
+        budget: budget.clone(),
+        names: disk::load_names(home),
+    })
+}
+
+fn configured(router: &Router, home: &Home, settings: Arc<Settings>) -> Event {
+    let unknown = settings.config.servers.iter().filter(|it| router.wants_listing(&settings, it));
+    let cached: HashMap<_, _> =
+        unknown.filter_map(|it| Some((it.name.clone(), disk::load_listing(home, &it.name)?))).collect();
+    Event::Configured { settings, cached }
+}
