@@ -27,7 +27,8 @@ pub fn load_names(home: &Home) -> Names {
     let mut paths: Vec<_> = folder.map(|entry| entry.path()).collect();
     paths.sort();
     for path in paths {
-        let Some(server) = path.file_name().and_then(|it| it.to_str()?.strip_suffix(".json")) else {
+        let Some(server) = path.file_name().and_then(|it| it.to_str()?.strip_suffix(".json"))
+        else {
             continue;
         };
         if let Some(owned) = fs::read(&path).ok().and_then(|bytes| Owned::decode(&bytes)) {

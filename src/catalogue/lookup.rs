@@ -27,9 +27,12 @@ impl Catalogue {
     pub fn covers(&self, view: &View, server: &str) -> bool {
         let in_profile = |name: &String| {
             let profile = self.settings.config.profiles.get(name);
-            profile.is_some_and(|it| it.servers.as_ref().is_none_or(|all| all.iter().any(|it| it == server)))
+            profile.is_some_and(|it| {
+                it.servers.as_ref().is_none_or(|all| all.iter().any(|it| it == server))
+            })
         };
-        view.server.as_ref().is_none_or(|only| only == server) && view.profile.as_ref().is_none_or(in_profile)
+        view.server.as_ref().is_none_or(|only| only == server)
+            && view.profile.as_ref().is_none_or(in_profile)
     }
 
     pub fn shows(&self, view: &View, server: &str) -> bool {
@@ -42,7 +45,11 @@ impl Catalogue {
         servers.filter(|it| self.covers(view, &it.name)).filter_map(|it| self.shelves.get(&it.name))
     }
 
-    pub fn entries<'a>(&'a self, kind: Kind, view: &'a View) -> impl Iterator<Item = &'a Arc<Entry>> {
+    pub fn entries<'a>(
+        &'a self,
+        kind: Kind,
+        view: &'a View,
+    ) -> impl Iterator<Item = &'a Arc<Entry>> {
         let entries = self.shelves(view).flat_map(move |shelf| &shelf.sections[kind].entries);
         entries.filter(move |entry| self.passes_profile(kind, view, &entry.name))
     }
@@ -50,10 +57,13 @@ impl Catalogue {
     /// The listed tool or prompt that has this name in the view.
     pub fn entry(&self, kind: Kind, view: &View, name: &str) -> Option<&Arc<Entry>> {
         let entry = match &view.server {
-            Some(server) => self.shelves.get(&**server)?.sections[kind].by_own.get(name)?.as_ref()?,
+            Some(server) => {
+                self.shelves.get(&**server)?.sections[kind].by_own.get(name)?.as_ref()?
+            }
             None => self.index[kind].get(name)?,
         };
-        (self.covers(view, &entry.server) && self.passes_profile(kind, view, &entry.name)).then_some(entry)
+        (self.covers(view, &entry.server) && self.passes_profile(kind, view, &entry.name))
+            .then_some(entry)
     }
 
     /// Where a tool's or prompt's name leads: to its entry, or else to the one server without a
@@ -66,8 +76,11 @@ impl Catalogue {
         let is_open = kind != Kind::Tools || (!shelf.server.pin && shelf.server.tools.allows(name));
         let is_unknown = !shelf.sections[kind].by_own.contains_key(name)
             && (view.server.is_some() || !self.index[kind].contains_key(name));
-        (is_open && is_unknown && name.len() <= MAX_IDENTITY && self.passes_profile(kind, view, name))
-            .then(|| Route { server: shelf.server.name.clone(), own: name.into() })
+        (is_open
+            && is_unknown
+            && name.len() <= MAX_IDENTITY
+            && self.passes_profile(kind, view, name))
+        .then(|| Route { server: shelf.server.name.clone(), own: name.into() })
     }
 
     pub fn nearest<'a>(&'a self, kind: Kind, view: &'a View, name: &str) -> Vec<&'a str> {

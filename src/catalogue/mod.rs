@@ -65,13 +65,15 @@ impl Catalogue {
             }
         }
         for server in enabled() {
-            let new = || Shelf { server: server.clone(), listing: None, sections: PerKind::default() };
+            let new =
+                || Shelf { server: server.clone(), listing: None, sections: PerKind::default() };
             let shelf = self.shelves.entry(server.name.clone()).or_insert_with(new);
             let listing = cached.remove(&server.name).map(Arc::new);
             if renames_all || listing.is_some() || shelf.server != *server {
                 shelf.server = server.clone();
                 shelf.listing = listing.or(shelf.listing.take());
-                changes.extend(Kind::ALL.into_iter().filter_map(|it| self.rebuild(&server.name, it)));
+                changes
+                    .extend(Kind::ALL.into_iter().filter_map(|it| self.rebuild(&server.name, it)));
             }
         }
         self.index_resources();
@@ -82,7 +84,8 @@ impl Catalogue {
     pub fn update(&mut self, server: &Arc<str>, listing: Arc<Listing>) -> Vec<Change> {
         let Some(shelf) = self.shelves.get_mut(server) else { return Vec::new() };
         let old = shelf.listing.replace(listing.clone());
-        let differs = |kind: &Kind| old.as_ref().is_none_or(|it| it.items[*kind] != listing.items[*kind]);
+        let differs =
+            |kind: &Kind| old.as_ref().is_none_or(|it| it.items[*kind] != listing.items[*kind]);
         let kinds = Kind::ALL.into_iter().filter(differs);
         let changes: Vec<_> = kinds.filter_map(|kind| self.rebuild(server, kind)).collect();
         if changes.iter().any(|(_, kind)| matches!(kind, Kind::Resources | Kind::Templates)) {
@@ -101,7 +104,8 @@ impl Catalogue {
 
     fn rebuild(&mut self, server: &Arc<str>, kind: Kind) -> Option<Change> {
         let shelf = self.shelves.get_mut(server)?;
-        let (items, max_name) = (&shelf.listing.as_ref()?.items[kind], self.settings.config.limits.max_name);
+        let (items, max_name) =
+            (&shelf.listing.as_ref()?.items[kind], self.settings.config.limits.max_name);
         let section = Section::build(kind, &shelf.server, items, &mut self.names, max_name);
         let old = std::mem::replace(&mut shelf.sections[kind], section);
         let entries = &shelf.sections[kind].entries;
@@ -109,7 +113,8 @@ impl Catalogue {
             for entry in &old.entries {
                 self.index[kind].remove(&entry.name);
             }
-            self.index[kind].extend(entries.iter().map(|entry| (entry.name.clone(), entry.clone())));
+            self.index[kind]
+                .extend(entries.iter().map(|entry| (entry.name.clone(), entry.clone())));
         }
         if old.entries == *entries {
             return None;

@@ -48,7 +48,9 @@ impl Names {
     pub fn restore(&mut self, server: Arc<str>, mut owned: Owned) {
         for kind in [Kind::Tools, Kind::Prompts] {
             let owners = &mut self.owners[kind];
-            owned.of(kind).retain(|name, _| *owners.entry(name.clone()).or_insert(server.clone()) == server);
+            owned
+                .of(kind)
+                .retain(|name, _| *owners.entry(name.clone()).or_insert(server.clone()) == server);
         }
         self.owned.insert(server, owned);
     }

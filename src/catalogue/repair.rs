@@ -6,7 +6,8 @@ use serde_json::{Map, Value, json};
 type Schema = Map<String, Value>;
 
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
-const HOLDS_SCHEMAS_BY_NAME: [&str; 4] = ["properties", "patternProperties", "$defs", "definitions"];
+const HOLDS_SCHEMAS_BY_NAME: [&str; 4] =
+    ["properties", "patternProperties", "$defs", "definitions"];
 const HOLDS_SCHEMAS: [&str; 11] = [
     "items",
     "prefixItems",
@@ -61,7 +62,8 @@ fn input_schema(schema: &mut Value) -> Result<(), String> {
     let whole = schema.clone();
     let root = schema.as_object_mut().ok_or("its inputSchema is not a JSON object")?;
     if !root.contains_key("type") && root.contains_key("$ref") {
-        let target = resolve(&whole, &whole).ok_or("its inputSchema is a $ref that leads nowhere")?;
+        let target =
+            resolve(&whole, &whole).ok_or("its inputSchema is a $ref that leads nowhere")?;
         root.shift_remove("$ref");
         root.extend(target.clone());
     }
@@ -95,7 +97,8 @@ fn allows_object(schema: &Schema) -> bool {
 }
 
 fn has_schemas_as_properties(schema: &Value) -> bool {
-    let all_objects = |it: &Value| it.as_object().is_some_and(|it| it.values().all(Value::is_object));
+    let all_objects =
+        |it: &Value| it.as_object().is_some_and(|it| it.values().all(Value::is_object));
     schema.get("properties").is_none_or(all_objects)
 }
 
@@ -108,7 +111,12 @@ fn resolve<'a>(schema: &'a Value, whole: &'a Value) -> Option<&'a Schema> {
 
 /// Model APIs refuse a combinator at the root. The merged schema accepts all that the original
 /// did, and the server still checks the rest.
-fn flatten(root: &mut Schema, combinator: &str, branches: &Value, whole: &Value) -> Result<(), String> {
+fn flatten(
+    root: &mut Schema,
+    combinator: &str,
+    branches: &Value,
+    whole: &Value,
+) -> Result<(), String> {
     let branches = branches.as_array().into_iter().flatten();
     let branches: Option<Vec<_>> = branches.map(|branch| resolve(branch, whole)).collect();
     let mut branches = branches.ok_or(format!("its inputSchema has an unclear {combinator}"))?;
@@ -120,7 +128,9 @@ fn flatten(root: &mut Schema, combinator: &str, branches: &Value, whole: &Value)
     let members = |schema: &Schema, key| schema.get(key).cloned().unwrap_or_default();
     let mut variants: Vec<(String, Vec<Value>)> = Vec::new();
     for branch in &branches {
-        for (name, schema) in branch.get("properties").and_then(Value::as_object).into_iter().flatten() {
+        for (name, schema) in
+            branch.get("properties").and_then(Value::as_object).into_iter().flatten()
+        {
             match variants.iter_mut().find(|(known, _)| known == name) {
                 Some((_, schemas)) if schemas.contains(schema) => {}
                 Some((_, schemas)) => schemas.push(schema.clone()),
@@ -136,7 +146,8 @@ fn flatten(root: &mut Schema, combinator: &str, branches: &Value, whole: &Value)
     }
     root.insert("properties".into(), properties.into());
 
-    let required = |schema: &Schema| members(schema, "required").as_array().cloned().unwrap_or_default();
+    let required =
+        |schema: &Schema| members(schema, "required").as_array().cloned().unwrap_or_default();
     let mut names = required(root);
     for name in branches.iter().flat_map(|branch| required(branch)) {
         let always = joiner == "allOf" || branches.iter().all(|it| required(it).contains(&name));
@@ -187,7 +198,8 @@ fn refs_resolve(value: &Value, whole: &Value) -> bool {
     match value {
         Value::Array(values) => values.iter().all(|inner| refs_resolve(inner, whole)),
         Value::Object(members) => {
-            let leads_somewhere = |it: &str| it.strip_prefix('#').and_then(|it| whole.pointer(it)).is_some();
+            let leads_somewhere =
+                |it: &str| it.strip_prefix('#').and_then(|it| whole.pointer(it)).is_some();
             value["$ref"].as_str().is_none_or(leads_somewhere)
                 && members.values().all(|inner| refs_resolve(inner, whole))
         }

@@ -39,11 +39,14 @@ impl Catalogue {
     /// For a URI that nobody in the view owns: who else lists it, has a template for it, names it
     /// as a tool's app, or is the only one that could know it.
     fn likely_server<'a>(&'a self, view: &'a View, uri: &str) -> Option<&'a Arc<str>> {
-        let lists = self.shelves(view).find(|it| it.sections[Kind::Resources].by_own.contains_key(uri));
-        let templates = self.entries(Kind::Templates, view).filter(|it| pattern(&it.own).matches(uri));
+        let lists =
+            self.shelves(view).find(|it| it.sections[Kind::Resources].by_own.contains_key(uri));
+        let templates =
+            self.entries(Kind::Templates, view).filter(|it| pattern(&it.own).matches(uri));
         // Of equals, `min_by_key` takes the first, which is the one that keeps its template as it is.
         let most_specific = templates.min_by_key(|it| std::cmp::Reverse(it.own.find('{')));
-        let has_app = |json| Object::parse(json).ok().and_then(|it| app_uri(&it)).is_some_and(|it| it == uri);
+        let has_app =
+            |json| Object::parse(json).ok().and_then(|it| app_uri(&it)).is_some_and(|it| it == uri);
         let mut apps = self.entries(Kind::Tools, view).take_while(|_| uri.starts_with("ui://"));
         let with_resources = self.shelves(view).filter(|shelf| {
             shelf.listing.as_ref().is_some_and(|listing| listing.identity.offers("resources"))
@@ -54,14 +57,21 @@ impl Catalogue {
             .or_else(|| Some(&self.unprefixed(view).or(sole(with_resources))?.server.name))
     }
 
-    pub(super) fn alias_in(&self, kind: Kind, view: &View, server: &str, uri: &str) -> Option<String> {
+    pub(super) fn alias_in(
+        &self,
+        kind: Kind,
+        view: &View,
+        server: &str,
+        uri: &str,
+    ) -> Option<String> {
         let owner = &self.index[kind].get(uri)?.server;
         (view.server.is_none() && **owner != *server).then(|| alias(server, uri))
     }
 
     /// Points a tool of MCP Apps at its own server's page, where that page's URI collides.
     pub(super) fn alias_app(&self, view: &View, server: &str, tool: &mut Object) {
-        let alias = app_uri(tool).and_then(|uri| self.alias_in(Kind::Resources, view, server, &uri));
+        let alias =
+            app_uri(tool).and_then(|uri| self.alias_in(Kind::Resources, view, server, &uri));
         let (Some(alias), Some(mut meta)) = (alias, tool.object("_meta")) else { return };
         if let Some(mut app) = meta.object("ui") {
             app.set("resourceUri", &alias);
@@ -86,11 +96,14 @@ impl Catalogue {
 
 fn app_uri(tool: &Object) -> Option<String> {
     let meta = tool.object("_meta")?;
-    meta.object("ui").and_then(|app| app.text("resourceUri")).or_else(|| meta.text("ui/resourceUri"))
+    meta.object("ui")
+        .and_then(|app| app.text("resourceUri"))
+        .or_else(|| meta.text("ui/resourceUri"))
 }
 
 /// A URI template with every expression standing for any text.
 fn pattern(template: &str) -> Glob {
-    let literals = template.split('{').map(|part| part.split_once('}').map_or(part, |(_, rest)| rest));
+    let literals =
+        template.split('{').map(|part| part.split_once('}').map_or(part, |(_, rest)| rest));
     Glob::new(&literals.collect::<Vec<_>>().join("*"))
 }

@@ -41,7 +41,13 @@ pub struct Shelf {
 }
 
 impl Section {
-    pub fn build(kind: Kind, server: &Server, items: &[Bytes], names: &mut Names, max: usize) -> Self {
+    pub fn build(
+        kind: Kind,
+        server: &Server,
+        items: &[Bytes],
+        names: &mut Names,
+        max: usize,
+    ) -> Self {
         let mut section = Self::default();
         for item in items {
             let own = Object::parse(item).ok().and_then(|item| item.text(kind.identity()));
@@ -82,7 +88,12 @@ impl Section {
 }
 
 /// `None` for a tool that the server's filter excludes.
-fn definition(kind: Kind, server: &Server, own: &str, item: &Bytes) -> Result<Option<Bytes>, String> {
+fn definition(
+    kind: Kind,
+    server: &Server,
+    own: &str,
+    item: &Bytes,
+) -> Result<Option<Bytes>, String> {
     if kind != Kind::Tools {
         return Ok(Some(repair::other(item, own)));
     }

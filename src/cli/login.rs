@@ -69,7 +69,7 @@ pub fn run(home: &Home, Args { name, options }: Args) -> Result<()> {
             daemon.ask::<()>(Command::Reload)?;
             daemon.ask::<Checked>(Command::Restart { server: name.clone() })
         }
-        None => check_alone(home, settings.clone(), &name),
+        None => Ok(check_alone(home, settings.clone(), &name)?),
     });
     let tools = checked.map_err(|problem| Problem {
         message: format!("the login is saved, but {}", problem.message),

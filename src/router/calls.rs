@@ -42,7 +42,10 @@ pub struct Call {
 pub enum Clock {
     Until(Instant),
     /// The user is being asked; the question has a deadline of its own.
-    Paused { left: Duration, since: Instant },
+    Paused {
+        left: Duration,
+        since: Instant,
+    },
 }
 
 impl Router {
@@ -122,8 +125,12 @@ impl Router {
     pub(super) fn deliver_waiting(&mut self, id: CallId) {
         let Some(call) = self.calls.get(&id) else { return };
         let refusal = match self.route(&call.request) {
-            Ok(Disposal::Forward(route)) if route != call.route && call.request.method == "tools/call" => {
-                RpcError::invalid_params("The tool changed while its server started; list the tools again")
+            Ok(Disposal::Forward(route))
+                if route != call.route && call.request.method == "tools/call" =>
+            {
+                RpcError::invalid_params(
+                    "The tool changed while its server started; list the tools again",
+                )
             }
             Err(error) if call.request.method == "tools/call" => error,
             _ => return self.deliver(id),
@@ -136,13 +143,16 @@ impl Router {
         let (instance_id, wanted_level) = (call.instance, call.request.introduction.log_level);
         let Some(instance) = self.instances.get(&instance_id) else { return };
         let Some((child, identity)) = instance.greeted() else { return };
-        let (child, revision, timeout) = (child.id, child.revision, instance.server.timing.call_timeout);
+        let (child, revision, timeout) =
+            (child.id, child.revision, instance.server.timing.call_timeout);
         let prepared = match call.request.method.as_str() {
             "resources/subscribe" if !instance.must_forward_subscription(&call.route.own) => {
                 Err(Ok(Object::default()))
             }
             // Before 2025-03-26 a server could complete without saying so.
-            "completion/complete" if !identity.offers("completions") && revision > Revision::V2024_11_05 => {
+            "completion/complete"
+                if !identity.offers("completions") && revision > Revision::V2024_11_05 =>
+            {
                 Err(Ok(Object::of(&json!({"completion": {"values": []}}))))
             }
             _ => self.params_for_child(id, call, revision).map_err(|error| Err(error.into())),
@@ -166,10 +176,17 @@ impl Router {
         self.set_clock(id, Clock::Until(self.now + timeout));
     }
 
-    fn params_for_child(&self, id: CallId, call: &Call, revision: Revision) -> Result<Object, RpcError> {
+    fn params_for_child(
+        &self,
+        id: CallId,
+        call: &Call,
+        revision: Revision,
+    ) -> Result<Object, RpcError> {
         let Call { request: Request { introduction, method, .. }, route, .. } = call;
         let mut params = call.request.params.clone();
-        let rename = |target: &mut Object, is_uri| target.set(if is_uri { "uri" } else { "name" }, &route.own);
+        let rename = |target: &mut Object, is_uri| {
+            target.set(if is_uri { "uri" } else { "name" }, &route.own)
+        };
         match params.object("ref").filter(|_| method == "completion/complete") {
             Some(mut reference) => {
                 let is_uri = reference.text("type").is_some_and(|kind| kind == "ref/resource");
@@ -214,12 +231,18 @@ impl Router {
         let (size, limit) = (payload.size(), self.settings.config.limits.max_result);
         // The limit is on the line that the client reads, envelope and all.
         if size + call.request.id.as_json().len() + 64 > limit {
-            let message = format!("the reply of {} has {size} bytes, and the limit is {limit}", call.route.server);
+            let message = format!(
+                "the reply of {} has {size} bytes, and the limit is {limit}",
+                call.route.server
+            );
             let hint = "Ask for less at a time, or raise limits.max_result in mcpvisor's config.";
             return self.fail_call(id, &Failure::new(Code::TooLarge, message, hint));
         }
         match outcome {
-            Ok(result) if from.is_stateless() && result.get("resultType").is_some_and(|it| it == "\"input_required\"") => {
+            Ok(result)
+                if from.is_stateless()
+                    && result.get("resultType").is_some_and(|it| it == "\"input_required\"") =>
+            {
                 self.input_required(id, result);
             }
             outcome => self.finish(id, outcome, from),
@@ -228,10 +251,16 @@ impl Router {
 
     pub(super) fn progressed(&mut self, instance: InstanceId, mut params: Object) {
         let id = params.read::<CallId>(meta::PROGRESS_TOKEN).unwrap_or_default();
-        let Some(instance) = self.instances.get(&instance).filter(|it| it.sent.contains(&id)) else { return };
+        let Some(instance) = self.instances.get(&instance).filter(|it| it.sent.contains(&id))
+        else {
+            return;
+        };
         let Some(call) = self.calls.get(&id).filter(|call| call.parking.is_none()) else { return };
         let token = call.request.params.object("_meta");
-        let Some(token) = token.and_then(|fields| Id::parse(fields.get(meta::PROGRESS_TOKEN)?)) else { return };
+        let Some(token) = token.and_then(|fields| Id::parse(fields.get(meta::PROGRESS_TOKEN)?))
+        else {
+            return;
+        };
         params.set_raw(meta::PROGRESS_TOKEN, token.to_bytes());
         let (client, about) = (call.request.client, About::Request(call.request.id.clone()));
         if let Clock::Until(_) = call.clock {
@@ -251,11 +280,17 @@ impl Router {
         let was_sent = instance.sent.contains(&id);
         let timeout = show_duration(instance.server.timing.call_timeout);
         let message = match was_sent {
-            true if self.now >= call.cap => format!("server {name} reported progress, but gave no answer within {PROGRESS_CAP} times {timeout}"),
-            true => format!("server {name} did not answer within {timeout}; the call may still have run"),
+            true if self.now >= call.cap => format!(
+                "server {name} reported progress, but gave no answer within {PROGRESS_CAP} times {timeout}"
+            ),
+            true => format!(
+                "server {name} did not answer within {timeout}; the call may still have run"
+            ),
             false => format!("server {name} was not ready in time; the call was not run"),
         };
-        let hint = format!("Raise `call_timeout` if it needs longer; `mcpvisor logs {name}` may say more.");
+        let hint = format!(
+            "Raise `call_timeout` if it needs longer; `mcpvisor logs {name}` may say more."
+        );
         self.cancel_in_child(id, "timed out");
         self.fail_call(id, &Failure::new(Code::Timeout, message, hint));
         if was_sent {
@@ -334,11 +369,18 @@ impl Router {
         }
     }
 
-    fn record(&mut self, request: &Request, route: &Route, accepted: Instant, outcome: Option<&Outcome>) {
+    fn record(
+        &mut self,
+        request: &Request,
+        route: &Route,
+        accepted: Instant,
+        outcome: Option<&Outcome>,
+    ) {
         if request.method != "tools/call" {
             return;
         }
-        let arguments = request.params.get("arguments").filter(|_| self.settings.config.usage.arguments);
+        let arguments =
+            request.params.get("arguments").filter(|_| self.settings.config.usage.arguments);
         self.actions.push(Action::Record(CallRecord {
             server: route.server.clone(),
             tool: route.own.clone(),
@@ -361,9 +403,12 @@ impl Call {
 
 /// A resource that was read by its alias comes back under it.
 fn restore_uri(call: &Call, result: &mut Object) {
-    let Some(asked) = call.request.params.text("uri").filter(|uri| *uri != *call.route.own) else { return };
+    let Some(asked) = call.request.params.text("uri").filter(|uri| *uri != *call.route.own) else {
+        return;
+    };
     translate::edit_each(result, "contents", |content| {
-        let mut content = content.text("uri").filter(|uri| *uri == *call.route.own).map(|_| content.clone())?;
+        let mut content =
+            content.text("uri").filter(|uri| *uri == *call.route.own).map(|_| content.clone())?;
         content.set("uri", &asked);
         Some(content)
     });

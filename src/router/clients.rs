@@ -35,7 +35,9 @@ pub struct Introduction {
 impl Introduction {
     pub fn new(revision: Revision, capabilities: Option<&Bytes>, info: Option<&Bytes>) -> Self {
         // Copied, since a slice would keep its whole frame alive.
-        let kept = |json: &Bytes| (json.starts_with(b"{") && json.len() <= 64 << 10).then(|| Bytes::copy_from_slice(json));
+        let kept = |json: &Bytes| {
+            (json.starts_with(b"{") && json.len() <= 64 << 10).then(|| Bytes::copy_from_slice(json))
+        };
         let name = info.and_then(|info| Object::parse(info).ok()?.text("name"));
         Self {
             revision,
@@ -172,7 +174,8 @@ impl Router {
     /// Sends a notification that a client which is far behind can do without.
     pub(super) fn inform(&mut self, client: ClientId, method: &str, params: &Object, about: About) {
         let fits = params.size() <= self.settings.config.limits.max_result;
-        let has_room = |it: &Client| it.backlog.bytes() < QUIET_BACKLOG && it.backlog.budget_allows(0);
+        let has_room =
+            |it: &Client| it.backlog.bytes() < QUIET_BACKLOG && it.backlog.budget_allows(0);
         if fits && self.clients.get(&client).is_some_and(has_room) {
             self.send(client, Message::notification(method, params), about);
         }
@@ -194,5 +197,9 @@ fn over_budget(backlog: &Gauge) -> Option<Failure> {
 }
 
 pub fn buffers_full() -> Failure {
-    Failure::new(Code::Overloaded, "the daemon's buffers hold their limit of 1 GiB", "Try again shortly.")
+    Failure::new(
+        Code::Overloaded,
+        "the daemon's buffers hold their limit of 1 GiB",
+        "Try again shortly.",
+    )
 }

@@ -55,7 +55,10 @@ pub struct Discovery {
 impl Discovery {
     pub fn add(&mut self, server: Arc<str>, now: Instant, is_unseen: bool) {
         let (stage, is_listed) = (Stage::Due(now), PerKind::default());
-        self.unknown.insert(server, Unknown { stage, since: now, is_unseen, is_listed, attempts: 0, failure: None });
+        self.unknown.insert(
+            server,
+            Unknown { stage, since: now, is_unseen, is_listed, attempts: 0, failure: None },
+        );
         self.is_marked = true;
     }
 
@@ -85,7 +88,13 @@ impl Discovery {
         is_whole && self.unknown.remove(server).is_some()
     }
 
-    pub fn failed(&mut self, server: &str, now: Instant, wait: Option<Duration>, failure: &Failure) {
+    pub fn failed(
+        &mut self,
+        server: &str,
+        now: Instant,
+        wait: Option<Duration>,
+        failure: &Failure,
+    ) {
         let Some(unknown) = self.unknown.get_mut(server) else { return };
         unknown.attempts += 1;
         unknown.failure = Some(failure.clone());
@@ -104,7 +113,9 @@ impl Discovery {
     }
 
     pub fn is_handshake(&self, client: ClientId, id: &Id) -> bool {
-        self.requests.iter().any(|(it, _)| it.client == client && it.id == *id && it.method == "initialize")
+        self.requests
+            .iter()
+            .any(|(it, _)| it.client == client && it.id == *id && it.method == "initialize")
     }
 }
 
@@ -131,20 +142,36 @@ impl Router {
     }
 
     pub(super) fn discovery_delays_greeting(&self, view: &View) -> bool {
-        self.awaited(view, Kind::Tools).any(|(_, it)| it.is_unseen && self.now < it.since + GREETING_WAIT)
+        self.awaited(view, Kind::Tools)
+            .any(|(_, it)| it.is_unseen && self.now < it.since + GREETING_WAIT)
     }
 
     /// The servers in the view whose first try at listing `kind` has not ended.
-    fn awaited<'a>(&'a self, view: &'a View, kind: Kind) -> impl Iterator<Item = (&'a Arc<str>, &'a Unknown)> {
+    fn awaited<'a>(
+        &'a self,
+        view: &'a View,
+        kind: Kind,
+    ) -> impl Iterator<Item = (&'a Arc<str>, &'a Unknown)> {
         let is_awaited = move |it: &Unknown| it.attempts == 0 && !it.is_listed[kind];
-        self.discovery.unknown.iter().filter(move |(name, it)| is_awaited(it) && self.catalogue.covers(view, name))
+        self.discovery
+            .unknown
+            .iter()
+            .filter(move |(name, it)| is_awaited(it) && self.catalogue.covers(view, name))
     }
 
     /// What to do with a name that the catalogue lacks, if a server that is not yet listed may
     /// have it: wait for that server, or say why it cannot be listed.
-    pub(super) fn undiscovered(&self, view: &View, kind: Kind, name: &str, has_route: bool) -> Option<Disposal> {
+    pub(super) fn undiscovered(
+        &self,
+        view: &View,
+        kind: Kind,
+        name: &str,
+        has_route: bool,
+    ) -> Option<Disposal> {
         if !matches!(kind, Kind::Tools | Kind::Prompts) {
-            let waits = [Kind::Resources, Kind::Templates].iter().any(|it| self.discovery_delays_list(view, *it));
+            let waits = [Kind::Resources, Kind::Templates]
+                .iter()
+                .any(|it| self.discovery_delays_list(view, *it));
             return (waits && !has_route).then_some(Disposal::Defer);
         }
         let claims = |server: &str, needs_prefix: bool| {
@@ -155,8 +182,10 @@ impl Router {
         if self.awaited(view, kind).any(|(server, _)| claims(server, false)) {
             return Some(Disposal::Defer);
         }
-        let mut unseen = self.discovery.unknown.iter().filter(|(_, it)| it.is_unseen && !it.is_listed[kind]);
-        let (_, broken) = unseen.find(|(server, _)| claims(server, true) && self.catalogue.covers(view, server))?;
+        let mut unseen =
+            self.discovery.unknown.iter().filter(|(_, it)| it.is_unseen && !it.is_listed[kind]);
+        let (_, broken) = unseen
+            .find(|(server, _)| claims(server, true) && self.catalogue.covers(view, server))?;
         let mut failure = broken.failure.clone()?;
         if let Stage::Due(at) = broken.stage {
             failure = failure.retry_after(at.saturating_duration_since(self.now));
@@ -175,12 +204,15 @@ impl Router {
     }
 
     pub(super) fn review_discovery(&mut self) {
-        let underway = || self.discovery.unknown.values().filter_map(|it| match it.stage {
-            Stage::Underway(since) => Some(since),
-            _ => None,
-        });
+        let underway = || {
+            self.discovery.unknown.values().filter_map(|it| match it.stage {
+                Stage::Underway(since) => Some(since),
+                _ => None,
+            })
+        };
         let recent = underway().filter(|since| self.now < *since + BURST_WINDOW).count();
-        let places = BURST.saturating_sub(recent).min(MAX_UNDERWAY.saturating_sub(underway().count()));
+        let places =
+            BURST.saturating_sub(recent).min(MAX_UNDERWAY.saturating_sub(underway().count()));
         let is_due = |it: &Unknown| matches!(it.stage, Stage::Due(at) if at <= self.now);
         let due = self.discovery.unknown.iter_mut().filter(|(_, it)| is_due(it)).take(places);
         let started: Vec<_> = due

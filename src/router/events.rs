@@ -126,9 +126,15 @@ pub enum Event {
         ending: Ending,
     },
     /// New settings, with the cached listings of the servers that are new or changed.
-    Configured { settings: Arc<Settings>, cached: HashMap<Arc<str>, Listing> },
+    Configured {
+        settings: Arc<Settings>,
+        cached: HashMap<Arc<str>, Listing>,
+    },
     /// A question from a command, which gets one `Action::Answer`.
-    Asked { ticket: Ticket, query: Query },
+    Asked {
+        ticket: Ticket,
+        query: Query,
+    },
     /// Finish what is in flight, refuse the rest, and stop every child.
     Drain,
     /// The time that the router asked to be woken at has come.
@@ -175,10 +181,21 @@ pub enum Action {
     },
     Record(CallRecord),
     /// The client has left too much unread, and the router has forgotten it.
-    Disconnect { client: ClientId },
-    Answer { ticket: Ticket, answer: Result<Value, Failure> },
-    SaveListing { server: Arc<str>, listing: Arc<Listing> },
-    SaveNames { server: Arc<str>, owned: Owned },
+    Disconnect {
+        client: ClientId,
+    },
+    Answer {
+        ticket: Ticket,
+        answer: Result<Value, Failure>,
+    },
+    SaveListing {
+        server: Arc<str>,
+        listing: Arc<Listing>,
+    },
+    SaveNames {
+        server: Arc<str>,
+        owned: Owned,
+    },
 }
 
 /// A finished tool call, for the call log.

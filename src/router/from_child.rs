@@ -16,8 +16,8 @@ use super::{About, Action, CallId, ChildId, ClientId, InstanceId, Router, client
 use crate::catalogue::{Identity, Kind, PerKind};
 use crate::text::clip;
 use crate::wire::{
-    Code, Failure, Fault, Frame, Id, Incoming, LogLevel, Message, Object, Outcome, Rejected, Revision,
-    RpcError, meta,
+    Code, Failure, Fault, Frame, Id, Incoming, LogLevel, Message, Object, Outcome, Rejected,
+    Revision, RpcError, meta,
 };
 
 /// How long a child is taken to work on after a cancellation, unless it answers.
@@ -112,7 +112,11 @@ impl Child {
 
     pub fn wake_at(&self) -> Option<Instant> {
         let fetches = Kind::ALL.into_iter().filter_map(|kind| self.fetches[kind].wake_at());
-        fetches.chain(self.handshake.patience_ends).chain(self.listen_again_at).min().filter(|_| !self.is_dismissed)
+        fetches
+            .chain(self.handshake.patience_ends)
+            .chain(self.listen_again_at)
+            .min()
+            .filter(|_| !self.is_dismissed)
     }
 }
 
@@ -144,7 +148,13 @@ impl Router {
     }
 
     /// Sends a request of the router's own. Without a `chore`, its reply is ignored.
-    pub(super) fn ask_child(&mut self, instance: InstanceId, chore: Option<Chore>, method: &str, mut params: Object) {
+    pub(super) fn ask_child(
+        &mut self,
+        instance: InstanceId,
+        chore: Option<Chore>,
+        method: &str,
+        mut params: Object,
+    ) {
         let id = self.next_serial();
         let Some(child) = self.child_mut(instance) else { return };
         child.chores.extend(chore.map(|chore| (id, chore)));
@@ -164,12 +174,19 @@ impl Router {
         match incoming {
             Incoming::Frame(frame) => self.frame_from_child(id, Ok(frame), during),
             Incoming::Rejected(rejected) => self.frame_from_child(id, Err(rejected), during),
-            Incoming::Batch(frames) => frames.into_iter().for_each(|it| self.frame_from_child(id, it, during)),
+            Incoming::Batch(frames) => {
+                frames.into_iter().for_each(|it| self.frame_from_child(id, it, during))
+            }
         }
         self.mark(id);
     }
 
-    fn frame_from_child(&mut self, id: InstanceId, frame: Result<Frame, Rejected>, during: Option<u64>) {
+    fn frame_from_child(
+        &mut self,
+        id: InstanceId,
+        frame: Result<Frame, Rejected>,
+        during: Option<u64>,
+    ) {
         let Some(instance) = self.instances.get_mut(&id) else { return };
         if instance.child.as_ref().is_none_or(|child| child.is_dismissed) {
             return;
@@ -179,8 +196,12 @@ impl Router {
         }
         match frame {
             Ok(Frame::Response { id: request, outcome }) => self.response(id, request, outcome),
-            Ok(Frame::Notification { method, params }) => self.child_notified(id, &method, params, during),
-            Ok(Frame::Request { id: asks, method, params }) => self.child_asks(id, asks, method, params, during),
+            Ok(Frame::Notification { method, params }) => {
+                self.child_notified(id, &method, params, during)
+            }
+            Ok(Frame::Request { id: asks, method, params }) => {
+                self.child_asks(id, asks, method, params, during)
+            }
             Err(rejected) => self.skip(id, rejected),
         }
     }
@@ -200,11 +221,21 @@ impl Router {
             Some(Chore::Listen) if outcome.is_ok() => self.listen_broke(id),
             Some(Chore::Listen) => {}
             // A late reply, or one that was not needed.
-            None if (1..=self.serial).contains(&number) => child.abandoned.0.retain(|it| it.0 != number),
+            None if (1..=self.serial).contains(&number) => {
+                child.abandoned.0.retain(|it| it.0 != number)
+            }
             None => {
-                let (name, request) = (instance.server.name.clone(), request.map(|it| it.to_string()));
-                let error = outcome.err().map(|it| format!(": {}", describe(&it))).unwrap_or_default();
-                self.log(&name, &format!("skipped a reply with the unknown id {}{error}", request.as_deref().unwrap_or("null")));
+                let (name, request) =
+                    (instance.server.name.clone(), request.map(|it| it.to_string()));
+                let error =
+                    outcome.err().map(|it| format!(": {}", describe(&it))).unwrap_or_default();
+                self.log(
+                    &name,
+                    &format!(
+                        "skipped a reply with the unknown id {}{error}",
+                        request.as_deref().unwrap_or("null")
+                    ),
+                );
             }
         }
     }
@@ -213,7 +244,10 @@ impl Router {
     fn skip(&mut self, id: InstanceId, rejected: Rejected) {
         let Some(name) = self.instances.get(&id).map(|it| it.server.name.clone()) else { return };
         self.log(&name, &format!("skipped output ({}): {}", rejected.fault, rejected.excerpt));
-        let Some(request) = rejected.id.and_then(|it| it.number()).filter(|_| rejected.is_response) else { return };
+        let Some(request) = rejected.id.and_then(|it| it.number()).filter(|_| rejected.is_response)
+        else {
+            return;
+        };
         let (code, hint) = match rejected.fault {
             Fault::TooLarge { .. } => (Code::TooLarge, "Ask for less at a time."),
             Fault::OverBudget => (Code::Overloaded, "The call ran. Try again shortly."),
@@ -226,7 +260,9 @@ impl Router {
     pub(super) fn unanswered(&mut self, id: InstanceId, request: u64, failure: Failure) {
         self.mark(id);
         let Some(instance) = self.instances.get_mut(&id) else { return };
-        let Some(child) = instance.child.as_mut().filter(|child| !child.is_dismissed) else { return };
+        let Some(child) = instance.child.as_mut().filter(|child| !child.is_dismissed) else {
+            return;
+        };
         if instance.sent.contains(&request) {
             let name = instance.server.name.clone();
             if let Some(history) = self.history(&name) {
@@ -235,21 +271,31 @@ impl Router {
             return self.fail_call(request, &failure);
         }
         match child.chores.remove(&request) {
-            Some(Chore::Discover | Chore::Initialize) if child.identity.is_none() => self.give_up(id, failure),
+            Some(Chore::Discover | Chore::Initialize) if child.identity.is_none() => {
+                self.give_up(id, failure)
+            }
             Some(Chore::List(kind)) => self.list_failed(id, kind, failure),
             Some(Chore::Listen) => self.listen_broke(id),
             _ => {}
         }
     }
 
-    fn child_notified(&mut self, id: InstanceId, method: &str, params: Object, during: Option<u64>) {
+    fn child_notified(
+        &mut self,
+        id: InstanceId,
+        method: &str,
+        params: Object,
+        during: Option<u64>,
+    ) {
         match method {
             "notifications/progress" => self.progressed(id, params),
             "notifications/resources/updated" => self.resource_updated(id, params),
             "notifications/cancelled" => self.child_withdrew(id, &params),
             "notifications/message" => self.child_logged(id, params, during),
             "notifications/elicitation/complete" => {
-                if let Some(to) = self.addressee(id, during).filter(|to| self.has_handshake(to.client)) {
+                if let Some(to) =
+                    self.addressee(id, during).filter(|to| self.has_handshake(to.client))
+                {
                     self.inform(to.client, method, &params, self.about(to));
                 }
             }
@@ -265,16 +311,22 @@ impl Router {
         let Some(name) = self.instances.get(&id).map(|it| it.server.name.clone()) else { return };
         let level = params.read::<LogLevel>("level");
         let Some(to) = self.addressee(id, during) else {
-            let data = params.get("data").filter(|it| it.len() <= 64 << 10).map(|it| String::from_utf8_lossy(it));
-            return self.log(&name, &format!("logged: {}", data.unwrap_or("a large message".into())));
+            let data = params
+                .get("data")
+                .filter(|it| it.len() <= 64 << 10)
+                .map(|it| String::from_utf8_lossy(it));
+            return self
+                .log(&name, &format!("logged: {}", data.unwrap_or("a large message".into())));
         };
-        let call = to.call.and_then(|call| self.calls.get(&call)).filter(|call| call.parking.is_none());
+        let call =
+            to.call.and_then(|call| self.calls.get(&call)).filter(|call| call.parking.is_none());
         let introduction = match (call, self.clients.get(&to.client)) {
             (_, Some(client)) if client.has_handshake => &client.session,
             (Some(call), _) => &call.request.introduction,
             _ => return,
         };
-        if level.zip(introduction.wanted_log_level()).is_some_and(|(level, wanted)| level >= wanted) {
+        if level.zip(introduction.wanted_log_level()).is_some_and(|(level, wanted)| level >= wanted)
+        {
             self.inform(to.client, "notifications/message", &self.masked(params), self.about(to));
         }
     }
@@ -308,26 +360,33 @@ impl Router {
             let client = client_of(&call).filter(|_| instance.sent.contains(&call))?;
             return Some(Addressee { client, call: Some(call) });
         }
-        let mut clients = instance.sent.iter().filter_map(client_of).chain(child.abandoned.clients(self.now));
+        let mut clients =
+            instance.sent.iter().filter_map(client_of).chain(child.abandoned.clients(self.now));
         let client = match (clients.next(), &instance.owner, child.users) {
             (Some(first), ..) => clients.all(|other| other == first).then_some(first)?,
             (None, Owner::Client(client), _) => *client,
             (None, _, Users::Only(client)) => client,
             (None, ..) => return None,
         };
-        let is_open = |call: &&CallId| self.calls.get(call).is_some_and(|call| call.parking.is_none());
+        let is_open =
+            |call: &&CallId| self.calls.get(call).is_some_and(|call| call.parking.is_none());
         let call = instance.sent.iter().rev().find(is_open).or(instance.sent.last()).copied();
-        let is_allowed = |it: &super::clients::Client| self.catalogue.covers(&it.peer.view, &instance.server.name);
-        (call.is_some() || self.clients.get(&client).is_some_and(is_allowed)).then_some(Addressee { client, call })
+        let is_allowed = |it: &super::clients::Client| {
+            self.catalogue.covers(&it.peer.view, &instance.server.name)
+        };
+        (call.is_some() || self.clients.get(&client).is_some_and(is_allowed))
+            .then_some(Addressee { client, call })
     }
 
     pub(super) fn set_log_level(&mut self, request: &Request) -> Decision {
         let level = request.params.read("level");
-        let level = level.ok_or_else(|| RpcError::invalid_params("The params need a known \"level\""))?;
+        let level =
+            level.ok_or_else(|| RpcError::invalid_params("The params need a known \"level\""))?;
         if let Some(client) = self.clients.get_mut(&request.client) {
             Arc::make_mut(&mut client.session).log_level = Some(level);
         }
-        let used = |child: &Child| [Users::Only(request.client), Users::Several].contains(&child.users);
+        let used =
+            |child: &Child| [Users::Only(request.client), Users::Several].contains(&child.users);
         let running = self.instances.iter().filter(|(_, it)| it.child.as_ref().is_some_and(used));
         for id in running.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.lower_log_level(id, Some(level));
@@ -337,7 +396,10 @@ impl Router {
 
     /// An old child has one level for everyone: the lowest asked for. Each client gets its share.
     pub(super) fn lower_log_level(&mut self, id: InstanceId, level: Option<LogLevel>) {
-        let Some((level, child)) = level.and_then(|level| Some((level, self.child_mut(id)?))) else { return };
+        let Some((level, child)) = level.and_then(|level| Some((level, self.child_mut(id)?)))
+        else {
+            return;
+        };
         let logs = child.identity.as_ref().is_some_and(|identity| identity.offers("logging"));
         if logs && !child.revision.is_stateless() && child.log_level.is_none_or(|set| level < set) {
             child.log_level = Some(level);
@@ -348,9 +410,15 @@ impl Router {
     /// After a timeout, gives the child a cheap way to show that it lives.
     pub(super) fn suspect_frozen(&mut self, id: InstanceId) {
         let Some(instance) = self.instances.get_mut(&id) else { return };
-        let is_stateless = instance.greeted().is_some_and(|(child, _)| child.revision.is_stateless());
+        let is_stateless =
+            instance.greeted().is_some_and(|(child, _)| child.revision.is_stateless());
         if instance.life.timed_out(self.now) {
-            self.ask_child(id, None, if is_stateless { "server/discover" } else { "ping" }, Object::default());
+            self.ask_child(
+                id,
+                None,
+                if is_stateless { "server/discover" } else { "ping" },
+                Object::default(),
+            );
         }
     }
 }

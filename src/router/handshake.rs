@@ -56,7 +56,8 @@ impl Router {
         let supervised = self.servers.get(&server.name);
         let listing = self.catalogue.listing(&server.name);
         let known = listing.map(|listing| listing.identity.protocol);
-        let is_current = listing.zip(supervised).is_some_and(|(it, now)| it.fingerprint == now.fingerprint);
+        let is_current =
+            listing.zip(supervised).is_some_and(|(it, now)| it.fingerprint == now.fingerprint);
         let is_doubted = supervised.is_some_and(|it| it.history.doubts_era);
         let stateless_first = match fixed {
             Some(revision) => revision.is_stateless(),
@@ -64,9 +65,11 @@ impl Router {
         };
         // HTTP answers every request, if only with a refusal.
         let answers = matches!(server.transport, Transport::Url { .. }) || is_current;
-        let patience_ends = (stateless_first && fixed.is_none() && !answers).then_some(self.now + PATIENCE);
+        let patience_ends =
+            (stateless_first && fixed.is_none() && !answers).then_some(self.now + PATIENCE);
         let Some(child) = self.child_mut(id) else { return };
-        child.handshake = Handshake { began_stateless: stateless_first, patience_ends, ..Handshake::default() };
+        child.handshake =
+            Handshake { began_stateless: stateless_first, patience_ends, ..Handshake::default() };
         match (fixed, stateless_first) {
             (Some(_), true) => child.handshake.initialize = Attempt::Refused(None),
             (Some(_), false) => child.handshake.discover = Attempt::Refused(None),
@@ -97,7 +100,9 @@ impl Router {
 
     pub(super) fn discovered(&mut self, id: InstanceId, outcome: Outcome) {
         let now = self.now;
-        let Some(child) = self.child_mut(id).filter(|child| child.identity.is_none()) else { return };
+        let Some(child) = self.child_mut(id).filter(|child| child.identity.is_none()) else {
+            return;
+        };
         let speaks_ours = |result: &Object| {
             let versions = result.read::<Vec<String>>("supportedVersions").unwrap_or_default();
             versions.iter().any(|version| version == Revision::STATELESS.as_str())
@@ -112,7 +117,9 @@ impl Router {
     }
 
     pub(super) fn initialized(&mut self, id: InstanceId, outcome: Outcome) {
-        let Some(child) = self.child_mut(id).filter(|child| child.identity.is_none()) else { return };
+        let Some(child) = self.child_mut(id).filter(|child| child.identity.is_none()) else {
+            return;
+        };
         child.handshake.initialize = match outcome {
             Ok(result) => Attempt::Accepted(result),
             Err(error) => Attempt::Refused(Some(describe(&error))),
@@ -122,7 +129,10 @@ impl Router {
 
     pub(super) fn review_chores(&mut self, id: InstanceId) {
         let now = self.now;
-        if self.child_mut(id).is_some_and(|it| it.handshake.patience_ends.take_if(|at| *at <= now).is_some()) {
+        if self
+            .child_mut(id)
+            .is_some_and(|it| it.handshake.patience_ends.take_if(|at| *at <= now).is_some())
+        {
             self.advance_handshake(id, true);
         }
         self.expire_fetches(id);
@@ -136,17 +146,24 @@ impl Router {
             (discover, Accepted(result)) => {
                 // An unknown revision is most likely one of the drafts before the first.
                 let named = result.text("protocolVersion").and_then(|it| Revision::parse(&it));
-                let revision = named.map_or(Revision::V2024_11_05, |it| it.min(Revision::HANDSHAKE));
+                let revision =
+                    named.map_or(Revision::V2024_11_05, |it| it.min(Revision::HANDSHAKE));
                 // A server that took both greetings is in the old era for this run only.
-                let newest = if matches!(discover, Accepted(_)) { Revision::STATELESS } else { revision };
+                let newest =
+                    if matches!(discover, Accepted(_)) { Revision::STATELESS } else { revision };
                 let identity = identity(result, result.object("serverInfo"), newest);
-                self.tell_child(id, Message::notification("notifications/initialized", &Object::default()));
+                self.tell_child(
+                    id,
+                    Message::notification("notifications/initialized", &Object::default()),
+                );
                 self.greeted(id, revision, identity);
             }
             (Accepted(_), Pending) if !is_out_of_patience => {}
             (Accepted(result), _) => {
-                let info = result.object("_meta").and_then(|fields| fields.object(meta::SERVER_INFO));
-                let identity = identity(result, info.or(result.object("serverInfo")), Revision::STATELESS);
+                let info =
+                    result.object("_meta").and_then(|fields| fields.object(meta::SERVER_INFO));
+                let identity =
+                    identity(result, info.or(result.object("serverInfo")), Revision::STATELESS);
                 self.greeted(id, Revision::STATELESS, identity);
             }
             (Refused(_), Untried) => self.send_initialize(id),
@@ -155,7 +172,9 @@ impl Router {
             (Refused(first), Refused(second)) => {
                 let reason = second.as_ref().or(first.as_ref()).map_or("", String::as_str);
                 let message = format!("server {name} refused the handshake: {reason}");
-                let hint = format!("Check its settings and `protocol`; `mcpvisor logs {name}` may say more.");
+                let hint = format!(
+                    "Check its settings and `protocol`; `mcpvisor logs {name}` may say more."
+                );
                 self.give_up(id, Failure::new(Code::StartFailed, message, hint));
             }
             _ => {}
@@ -165,14 +184,17 @@ impl Router {
     fn greeted(&mut self, id: InstanceId, revision: Revision, identity: Identity) {
         let Some(name) = self.instances.get(&id).map(|it| it.server.name.clone()) else { return };
         let before = self.catalogue.listing(&name).and_then(|it| it.identity.version.clone());
-        if let Some((old, new)) = before.zip(identity.version.as_ref()).filter(|(old, new)| old != *new) {
+        if let Some((old, new)) =
+            before.zip(identity.version.as_ref()).filter(|(old, new)| old != *new)
+        {
             self.note(&name, &format!("its version changed from {old} to {new}"));
         }
         if let Some(history) = self.history(&name) {
             history.doubts_era = false;
         }
         let Some(child) = self.child_mut(id) else { return };
-        (child.revision, child.identity, child.handshake) = (revision, Some(identity), Handshake::default());
+        (child.revision, child.identity, child.handshake) =
+            (revision, Some(identity), Handshake::default());
         for kind in Kind::ALL {
             self.want_list(id, kind);
         }
@@ -180,14 +202,17 @@ impl Router {
 }
 
 fn identity(result: &Object, info: Option<Object>, protocol: Revision) -> Identity {
-    let about = |key| info.as_ref()?.text(key).filter(|it| !it.is_empty()).map(|it| clip(&it, 128).into());
+    let about =
+        |key| info.as_ref()?.text(key).filter(|it| !it.is_empty()).map(|it| clip(&it, 128).into());
     let capabilities = result.get("capabilities").filter(|json| json.len() <= 64 << 10);
     Identity {
         protocol,
         name: about("name"),
         version: about("version"),
         instructions: result.text("instructions").map(|text| clip(&text, MAX_INSTRUCTIONS).into()),
-        capabilities: capabilities.and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default(),
+        capabilities: capabilities
+            .and_then(|json| serde_json::from_slice(json).ok())
+            .unwrap_or_default(),
     }
 }
 

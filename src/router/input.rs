@@ -54,7 +54,14 @@ impl Question {
 }
 
 impl Router {
-    pub(super) fn child_asks(&mut self, id: InstanceId, asks: Id, method: String, params: Object, during: Option<u64>) {
+    pub(super) fn child_asks(
+        &mut self,
+        id: InstanceId,
+        asks: Id,
+        method: String,
+        params: Object,
+        during: Option<u64>,
+    ) {
         let outcome = match self.pass_on(id, &asks, method, params, during) {
             Ok(None) => return,
             Ok(Some(result)) => Ok(result),
@@ -77,7 +84,12 @@ impl Router {
         params: Object,
         during: Option<u64>,
     ) -> Result<Option<Object>, RpcError> {
-        let refused = |reason: &str| RpcError::new(RpcError::INVALID_REQUEST, format!("mcpvisor cannot pass on {method}: {reason}"));
+        let refused = |reason: &str| {
+            RpcError::new(
+                RpcError::INVALID_REQUEST,
+                format!("mcpvisor cannot pass on {method}: {reason}"),
+            )
+        };
         let Some(instance) = self.instances.get(&id) else { return Ok(None) };
         let to = match method.as_str() {
             "ping" => return Ok(Some(Object::default())),
@@ -98,11 +110,17 @@ impl Router {
             })?,
             _ => return Err(RpcError::method_not_found(&method)),
         };
-        let introduction = self.introduction_of(to).ok_or_else(|| refused("its client has no call in flight."))?;
+        let introduction =
+            self.introduction_of(to).ok_or_else(|| refused("its client has no call in flight."))?;
         if !supports(introduction, &method, &params) {
-            return Err(RpcError { code: RpcError::METHOD_NOT_FOUND, ..refused("the client does not support it.") });
+            return Err(RpcError {
+                code: RpcError::METHOD_NOT_FOUND,
+                ..refused("the client does not support it.")
+            });
         }
-        if self.questions.values().filter(|it| it.instance == id).count() >= MAX_QUESTIONS_OF_INSTANCE {
+        if self.questions.values().filter(|it| it.instance == id).count()
+            >= MAX_QUESTIONS_OF_INSTANCE
+        {
             return Err(refused("the server has its limit of 256 requests open."));
         }
         if params.size() > self.settings.config.limits.max_result {
@@ -122,7 +140,9 @@ impl Router {
     fn introduction_of(&self, to: Addressee) -> Option<&Introduction> {
         match to.call.and_then(|call| self.calls.get(&call)) {
             Some(call) => Some(&call.request.introduction),
-            None => self.clients.get(&to.client).filter(|it| it.has_handshake).map(|it| &*it.session),
+            None => {
+                self.clients.get(&to.client).filter(|it| it.has_handshake).map(|it| &*it.session)
+            }
         }
     }
 
@@ -133,9 +153,17 @@ impl Router {
             Owner::of(instance.server.scope, **client, &it.peer) == instance.owner
                 && self.catalogue.covers(&it.peer.view, &instance.server.name)
         });
-        let callers = instance.waiting.iter().filter_map(|call| self.calls.get(call)).map(|it| it.request.client);
-        let others = callers.chain(owners.map(|(client, _)| *client)).map(|client| Addressee { client, call: None });
-        let has_roots = |to: &Addressee| self.introduction_of(*to).is_some_and(|it| it.capability("roots").is_some());
+        let callers = instance
+            .waiting
+            .iter()
+            .filter_map(|call| self.calls.get(call))
+            .map(|it| it.request.client);
+        let others = callers
+            .chain(owners.map(|(client, _)| *client))
+            .map(|client| Addressee { client, call: None });
+        let has_roots = |to: &Addressee| {
+            self.introduction_of(*to).is_some_and(|it| it.capability("roots").is_some())
+        };
         self.addressee(id, during).into_iter().chain(others).find(has_roots)
     }
 
@@ -147,11 +175,22 @@ impl Router {
                 && it.greeted().is_some_and(|(child, _)| !child.revision.is_stateless())
         });
         for id in owned.map(|(id, _)| *id).collect::<Vec<_>>() {
-            self.tell_child(id, Message::notification("notifications/roots/list_changed", &Object::default()));
+            self.tell_child(
+                id,
+                Message::notification("notifications/roots/list_changed", &Object::default()),
+            );
         }
     }
 
-    fn ask_client(&mut self, id: InstanceId, to: Addressee, call: Option<CallId>, source: Source, method: &str, params: &Object) {
+    fn ask_client(
+        &mut self,
+        id: InstanceId,
+        to: Addressee,
+        call: Option<CallId>,
+        source: Source,
+        method: &str,
+        params: &Object,
+    ) {
         let question = self.open_question(id, to, call, source, None);
         self.send(to.client, Message::request(&question.into(), method, params), self.about(to));
     }
@@ -165,7 +204,8 @@ impl Router {
         request: Option<(String, Object)>,
     ) -> u64 {
         let (id, deadline) = (self.next_serial(), self.now + INPUT_WAIT);
-        self.questions.insert(id, Question { instance, client: to.client, call, source, request, deadline });
+        self.questions
+            .insert(id, Question { instance, client: to.client, call, source, request, deadline });
         self.timers.insert((deadline, Timer::Question(id)));
         self.pause_clocks(instance);
         id
@@ -180,14 +220,18 @@ impl Router {
 
     /// Stops the clocks of the calls whose client is being asked, and starts the others again.
     pub(super) fn pause_clocks(&mut self, id: InstanceId) {
-        let asked: Vec<_> = self.questions.values().filter(|it| it.instance == id).map(|it| it.client).collect();
+        let asked: Vec<_> =
+            self.questions.values().filter(|it| it.instance == id).map(|it| it.client).collect();
         let sent = self.instances.get(&id).map(|it| it.sent.clone()).unwrap_or_default();
         for id in sent {
-            let Some(call) = self.calls.get_mut(&id).filter(|call| call.parking.is_none()) else { continue };
+            let Some(call) = self.calls.get_mut(&id).filter(|call| call.parking.is_none()) else {
+                continue;
+            };
             let clock = match (call.clock, asked.contains(&call.request.client)) {
-                (Clock::Until(deadline), true) => {
-                    Clock::Paused { left: deadline.saturating_duration_since(self.now), since: self.now }
-                }
+                (Clock::Until(deadline), true) => Clock::Paused {
+                    left: deadline.saturating_duration_since(self.now),
+                    since: self.now,
+                },
                 (Clock::Paused { left, since }, false) => {
                     call.cap += self.now - since;
                     Clock::Until(self.now + left)
@@ -208,7 +252,9 @@ impl Router {
     pub(super) fn answer_question(&mut self, id: u64, outcome: Outcome) {
         let Some(question) = self.close_question(id) else { return };
         match (question.source, question.call) {
-            (Source::Request(asks), _) => self.tell_child(question.instance, Message::response(Some(&asks), &outcome)),
+            (Source::Request(asks), _) => {
+                self.tell_child(question.instance, Message::response(Some(&asks), &outcome))
+            }
             (Source::Key(key), Some(call)) => match outcome {
                 Ok(result) => {
                     if let Some(call) = self.calls.get_mut(&call) {
@@ -227,7 +273,8 @@ impl Router {
     }
 
     pub(super) fn drop_questions(&mut self, is_dropped: impl Fn(&Question) -> bool, reason: &str) {
-        let dropped: Vec<_> = self.questions.iter().filter(|(_, it)| is_dropped(it)).map(|(id, _)| *id).collect();
+        let dropped: Vec<_> =
+            self.questions.iter().filter(|(_, it)| is_dropped(it)).map(|(id, _)| *id).collect();
         for id in dropped {
             self.drop_question(id, reason);
         }
@@ -235,7 +282,8 @@ impl Router {
 
     fn drop_question(&mut self, id: u64, reason: &str) {
         self.withdraw_from_client(id, reason);
-        let error = RpcError::new(RpcError::INTERNAL, format!("The client gave no answer: {reason}"));
+        let error =
+            RpcError::new(RpcError::INTERNAL, format!("The client gave no answer: {reason}"));
         self.answer_question(id, Err(error.into()));
     }
 
@@ -249,8 +297,12 @@ impl Router {
     /// The child has cancelled a request of its own.
     pub(super) fn child_withdrew(&mut self, instance: InstanceId, params: &Object) {
         let Some(asks) = params.get("requestId").and_then(|id| Id::parse(id)) else { return };
-        let is_it = |it: &Question| it.instance == instance && matches!(&it.source, Source::Request(id) if *id == asks);
-        if let Some(id) = self.questions.iter().find(|(_, question)| is_it(question)).map(|(id, _)| *id) {
+        let is_it = |it: &Question| {
+            it.instance == instance && matches!(&it.source, Source::Request(id) if *id == asks)
+        };
+        if let Some(id) =
+            self.questions.iter().find(|(_, question)| is_it(question)).map(|(id, _)| *id)
+        {
             self.withdraw_from_client(id, "withdrawn by the server");
             self.close_question(id);
         }
@@ -264,23 +316,32 @@ impl Router {
             self.seal_state(call, &mut result);
             return self.finish(id, Ok(result), Revision::STATELESS);
         }
-        let (instance, to) = (call.instance, Addressee { client: call.request.client, call: Some(id) });
+        let (instance, to) =
+            (call.instance, Addressee { client: call.request.client, call: Some(id) });
         let number = call.round.number + 1;
         let requests = result.object("inputRequests").unwrap_or_default();
         let mut questions = Vec::new();
         for (key, request) in requests.members() {
             let request = Object::parse(request).unwrap_or_default();
-            let (method, mut params) = (request.text("method").unwrap_or_default(), request.object("params").unwrap_or_default());
+            let (method, mut params) = (
+                request.text("method").unwrap_or_default(),
+                request.object("params").unwrap_or_default(),
+            );
             if !supports(&introduction, &method, &params) {
                 return self.input_failed(id, &format!("it does not support {method}"));
             }
-            if params.text("mode").is_some_and(|mode| mode == "url") && params.get("elicitationId").is_none() {
+            if params.text("mode").is_some_and(|mode| mode == "url")
+                && params.get("elicitationId").is_none()
+            {
                 params.set("elicitationId", &self.next_serial().to_string());
             }
             questions.push((key, method, params));
         }
         if number > MAX_ROUNDS || questions.len() > MAX_QUESTIONS_OF_INSTANCE {
-            return self.input_failed(id, "the server asked more than 32 times, or for more than 256 things");
+            return self.input_failed(
+                id,
+                "the server asked more than 32 times, or for more than 256 things",
+            );
         }
         if let Some(call) = self.calls.get_mut(&id) {
             let state = result.get("requestState").cloned();
@@ -305,12 +366,27 @@ impl Router {
 
     fn input_failed(&mut self, id: CallId, reason: &str) {
         let Some(call) = self.calls.get(&id) else { return };
-        let message = format!("server {} needs input that the client did not give: {reason}", call.route.server);
-        self.fail_call(id, &Failure::new(Code::InputFailed, message, "Use a client that supports it, or try again."));
+        let message = format!(
+            "server {} needs input that the client did not give: {reason}",
+            call.route.server
+        );
+        self.fail_call(
+            id,
+            &Failure::new(
+                Code::InputFailed,
+                message,
+                "Use a client that supports it, or try again.",
+            ),
+        );
     }
 
     /// Gives a call the state and the answers that its child expects back.
-    pub(super) fn add_input(&self, call: &Call, params: &mut Object, child: Revision) -> Result<(), RpcError> {
+    pub(super) fn add_input(
+        &self,
+        call: &Call,
+        params: &mut Object,
+        child: Revision,
+    ) -> Result<(), RpcError> {
         if call.request.introduction.revision.is_stateless() {
             return self.unseal_state(call, params, child);
         }
@@ -321,7 +397,10 @@ impl Router {
                 params.set_raw("requestState", state.clone());
             }
             if !call.round.responses.is_empty() {
-                params.set_raw("inputResponses", Object::of_members(&call.round.responses).to_bytes());
+                params.set_raw(
+                    "inputResponses",
+                    Object::of_members(&call.round.responses).to_bytes(),
+                );
             }
         }
         Ok(())
@@ -332,10 +411,14 @@ fn supports(client: &Introduction, method: &str, params: &Object) -> bool {
     let has = |capability: &Object, key| capability.get(key).is_some();
     match method {
         "roots/list" => client.capability("roots").is_some(),
-        "sampling/createMessage" => client.capability("sampling").is_some_and(|it| !has(params, "tools") || has(&it, "tools")),
-        "elicitation/create" => client.capability("elicitation").is_some_and(|it| match params.text("mode").as_deref() {
-            Some("url") => has(&it, "url"),
-            _ => has(&it, "form") || !has(&it, "url"),
+        "sampling/createMessage" => client
+            .capability("sampling")
+            .is_some_and(|it| !has(params, "tools") || has(&it, "tools")),
+        "elicitation/create" => client.capability("elicitation").is_some_and(|it| {
+            match params.text("mode").as_deref() {
+                Some("url") => has(&it, "url"),
+                _ => has(&it, "form") || !has(&it, "url"),
+            }
         }),
         _ => false,
     }

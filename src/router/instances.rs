@@ -82,7 +82,8 @@ impl Router {
         match instance.life.next(self.now, demand, &timing) {
             Step::Rest(until) => return self.rest(id, until),
             Step::Start if self.is_draining => {
-                let failure = Failure::new(Code::Stopped, "mcpvisor is stopping", "Try again shortly.");
+                let failure =
+                    Failure::new(Code::Stopped, "mcpvisor is stopping", "Try again shortly.");
                 self.fail_waiting(id, &failure);
             }
             Step::Start => self.start(id),
@@ -91,15 +92,22 @@ impl Router {
             Step::StartTimedOut => {
                 let is_greeted = instance.greeted().is_some();
                 let step = if is_greeted { "list its tools" } else { "answer the handshake" };
-                let message = format!("server {name} did not {step} within {}", show_duration(timing.startup_timeout));
-                let hint = format!("Check that it is an MCP server (`mcpvisor logs {name}`), or raise `startup_timeout`.");
+                let message = format!(
+                    "server {name} did not {step} within {}",
+                    show_duration(timing.startup_timeout)
+                );
+                let hint = format!(
+                    "Check that it is an MCP server (`mcpvisor logs {name}`), or raise `startup_timeout`."
+                );
                 if !is_greeted && let Some(history) = self.history(&name.clone()) {
                     history.doubts_era = !history.doubts_era;
                 }
                 self.give_up(id, Failure::new(Code::StartFailed, message, hint));
             }
             Step::Frozen => {
-                let message = format!("server {name} was replaced: three calls in a row timed out, with no sign of life");
+                let message = format!(
+                    "server {name} was replaced: three calls in a row timed out, with no sign of life"
+                );
                 let hint = "The call may have run. The next call starts the server again.";
                 self.give_up(id, Failure::new(Code::Crashed, message, hint));
             }
@@ -109,8 +117,10 @@ impl Router {
 
     fn demand(&self, instance: &Instance) -> Demand {
         let server = &instance.server;
-        let is_open = !self.is_draining && self.servers.get(&server.name).is_some_and(|it| it.is_enabled);
-        let has_client = matches!(instance.owner, Owner::Client(it) if self.clients.contains_key(&it));
+        let is_open =
+            !self.is_draining && self.servers.get(&server.name).is_some_and(|it| it.is_enabled);
+        let has_client =
+            matches!(instance.owner, Owner::Client(it) if self.clients.contains_key(&it));
         let is_common = instance.owner == Owner::Everyone;
         let is_always = server.start == Start::Always;
         Demand {
@@ -131,7 +141,8 @@ impl Router {
             _ => !self.servers.get(&instance.server.name).is_some_and(|it| it.is_enabled),
         };
         let is_spent = instance.owner != Owner::Everyone && instance.life.is_settled(self.now);
-        let is_unused = instance.child.is_none() && instance.sent.is_empty() && instance.subscribers.is_empty();
+        let is_unused =
+            instance.child.is_none() && instance.sent.is_empty() && instance.subscribers.is_empty();
         if is_unused && until.is_none() && (is_orphan || is_spent) {
             return self.remove_instance(id);
         }
@@ -176,7 +187,10 @@ impl Router {
     }
 
     pub(super) fn spawned(&mut self, child: ChildId, pid: u32) {
-        let Some(instance) = self.children.get(&child).and_then(|id| self.instances.get_mut(id)) else { return };
+        let Some(instance) = self.children.get(&child).and_then(|id| self.instances.get_mut(id))
+        else {
+            return;
+        };
         if let Some(child) = &mut instance.child {
             child.pid = Some(pid);
         }
@@ -191,23 +205,33 @@ impl Router {
             Reason::Idle => "it was idle".into(),
             Reason::Listed => "it was started only to be listed".into(),
             Reason::Lifetime => "it reached max_lifetime".into(),
-            Reason::Memory(bytes) => format!("it held {} MiB, which is past max_memory", bytes >> 20),
+            Reason::Memory(bytes) => {
+                format!("it held {} MiB, which is past max_memory", bytes >> 20)
+            }
             Reason::Changed => "its definition changed".into(),
             Reason::Restart => "a restart was asked for".into(),
             Reason::Removed => "it was removed or disabled".into(),
             Reason::ClientLeft => "its client left".into(),
             Reason::Shutdown => "the daemon is stopping".into(),
         };
-        instance.is_interrupted = matches!(reason, Reason::Lifetime | Reason::Memory(_) | Reason::Restart);
+        instance.is_interrupted =
+            matches!(reason, Reason::Lifetime | Reason::Memory(_) | Reason::Restart);
         if has_served {
-            self.note(&name, &format!("stopped because {why}; any state that it kept in memory is lost"));
+            self.note(
+                &name,
+                &format!("stopped because {why}; any state that it kept in memory is lost"),
+            );
         } else if reason == Reason::Listed {
             self.log(&name, &format!("stopped because {why}"));
         } else {
             self.note(&name, &format!("stopped because {why}"));
         }
         let message = format!("server {name} was stopped during the call, because {why}");
-        let failure = Failure::new(Code::Stopped, message, "The call may have run; check before repeating it.");
+        let failure = Failure::new(
+            Code::Stopped,
+            message,
+            "The call may have run; check before repeating it.",
+        );
         self.dismiss(id, false, &failure);
     }
 
@@ -312,10 +336,16 @@ impl Router {
 
     pub(super) fn session_expired(&mut self, child: ChildId, not_run: &[u64]) {
         let Some(&id) = self.children.get(&child) else { return };
-        let Some(instance) = self.instances.get_mut(&id).filter(|it| it.greeted().is_some()) else { return };
+        let Some(instance) = self.instances.get_mut(&id).filter(|it| it.greeted().is_some()) else {
+            return;
+        };
         let name = instance.server.name.clone();
         let message = format!("server {name} forgot its session");
-        let failure = Failure::new(Code::Unreachable, message, "The call may have run. The next opens a new session.");
+        let failure = Failure::new(
+            Code::Unreachable,
+            message,
+            "The call may have run. The next opens a new session.",
+        );
         // A server that forgets every session at once must meet the backoff, not a loop.
         let is_hopeless = !instance.life.has_served();
         for call in not_run {
@@ -338,11 +368,22 @@ impl Router {
 
 fn exit_failure(name: &str, was_starting: bool, cause: &str, stderr: &[String]) -> Failure {
     let last_lines = &stderr[stderr.len().saturating_sub(10)..];
-    let said = if last_lines.is_empty() { String::new() } else { format!(". Its last output:\n{}", last_lines.join("\n")) };
+    let said = if last_lines.is_empty() {
+        String::new()
+    } else {
+        format!(". Its last output:\n{}", last_lines.join("\n"))
+    };
     if was_starting {
-        let hint = format!("Check its command and settings; `mcpvisor mcp test {name}` tries it again.");
-        return Failure::new(Code::StartFailed, format!("server {name} {cause} while starting{said}"), hint);
+        let hint =
+            format!("Check its command and settings; `mcpvisor mcp test {name}` tries it again.");
+        return Failure::new(
+            Code::StartFailed,
+            format!("server {name} {cause} while starting{said}"),
+            hint,
+        );
     }
-    let hint = format!("The call may have run, and was not sent again. The next call restarts the server; see `mcpvisor logs {name}`.");
+    let hint = format!(
+        "The call may have run, and was not sent again. The next call restarts the server; see `mcpvisor logs {name}`."
+    );
     Failure::new(Code::Crashed, format!("server {name} {cause}{said}"), hint)
 }

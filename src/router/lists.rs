@@ -65,7 +65,8 @@ impl Router {
     /// Has every list read anew, as if for the first time.
     pub(super) fn want_fresh_lists(&mut self, id: InstanceId) {
         for kind in Kind::ALL {
-            if let Some(child) = self.child_mut(id).filter(|it| it.fetches[kind].reading.is_none()) {
+            if let Some(child) = self.child_mut(id).filter(|it| it.fetches[kind].reading.is_none())
+            {
                 child.fetches[kind].not_before = None;
                 self.want_list(id, kind);
             }
@@ -78,17 +79,23 @@ impl Router {
             let Some(instance) = self.instances.get(&id) else { return };
             let Some((child, identity)) = instance.greeted() else { return };
             let (fetch, is_starting) = (&child.fetches[kind], instance.life.is_starting());
-            let is_due = fetch.is_wanted && fetch.reading.is_none() && fetch.not_before.is_none_or(|at| at <= self.now);
+            let is_due = fetch.is_wanted
+                && fetch.reading.is_none()
+                && fetch.not_before.is_none_or(|at| at <= self.now);
             if !is_due || is_starting && kind != Kind::Tools {
                 continue;
             }
             // Small servers often declare nothing, and have tools all the same.
             let declares_lists = Kind::ALL.iter().any(|kind| identity.offers(kind.capability()));
-            let is_offered = identity.offers(kind.capability()) || kind == Kind::Tools && !declares_lists;
+            let is_offered =
+                identity.offers(kind.capability()) || kind == Kind::Tools && !declares_lists;
             let timeout = LIST_TIMEOUT.min(instance.server.timing.startup_timeout);
             let deadline = (!is_starting).then_some(self.now + timeout);
-            let Some(fetch) = self.child_mut(id).map(|child| &mut child.fetches[kind]) else { return };
-            (fetch.is_wanted, fetch.reading) = (false, Some(Reading { deadline, ..Reading::default() }));
+            let Some(fetch) = self.child_mut(id).map(|child| &mut child.fetches[kind]) else {
+                return;
+            };
+            (fetch.is_wanted, fetch.reading) =
+                (false, Some(Reading { deadline, ..Reading::default() }));
             if is_offered {
                 self.ask_child(id, Some(Chore::List(kind)), kind.list_method(), Object::default());
             } else {
@@ -103,25 +110,40 @@ impl Router {
         let Some(reading) = &mut child.fetches[kind].reading else { return };
         let page = match outcome {
             Ok(page) => page,
-            Err(error) if !is_declared || error.read("code") == Some(RpcError::METHOD_NOT_FOUND) => Object::default(),
+            Err(error)
+                if !is_declared || error.read("code") == Some(RpcError::METHOD_NOT_FOUND) =>
+            {
+                Object::default()
+            }
             Err(error) => return self.list_refused(id, kind, &describe(&error)),
         };
-        let items = match page.get(kind.list_key()).filter(|items| *items != "null").map(Object::elements) {
+        let items = match page
+            .get(kind.list_key())
+            .filter(|items| *items != "null")
+            .map(Object::elements)
+        {
             Some(None) => return self.list_refused(id, kind, "the reply holds no array"),
             items => items.flatten().unwrap_or_default(),
         };
         reading.pages += 1;
         reading.bytes += page.size();
         reading.items.extend(items);
-        let cursor = page.get("nextCursor").filter(|it| it.starts_with(b"\"") && it.len() > 2).cloned();
+        let cursor =
+            page.get("nextCursor").filter(|it| it.starts_with(b"\"") && it.len() > 2).cloned();
         if reading.items.len() > MAX_ITEMS || reading.bytes > MAX_BYTES {
-            return self.list_refused(id, kind, "the list is past the limit of 100000 items or 64 MiB");
+            return self.list_refused(
+                id,
+                kind,
+                "the list is past the limit of 100000 items or 64 MiB",
+            );
         }
         let Some(cursor) = cursor else {
             let items = std::mem::take(&mut reading.items);
             return self.list_ended(id, kind, Some(items));
         };
-        if reading.cursor.replace(cursor.clone()).is_some_and(|last| last == cursor) || reading.pages == MAX_PAGES {
+        if reading.cursor.replace(cursor.clone()).is_some_and(|last| last == cursor)
+            || reading.pages == MAX_PAGES
+        {
             return self.list_refused(id, kind, "its pages never end (the limit is 10000)");
         }
         let mut params = Object::default();
@@ -133,9 +155,17 @@ impl Router {
         let now = self.now;
         for kind in Kind::ALL {
             let Some(child) = self.child_mut(id) else { return };
-            if child.fetches[kind].reading.as_ref().is_some_and(|it| it.deadline.is_some_and(|at| at <= now)) {
+            if child.fetches[kind]
+                .reading
+                .as_ref()
+                .is_some_and(|it| it.deadline.is_some_and(|at| at <= now))
+            {
                 child.chores.retain(|_, chore| *chore != Chore::List(kind));
-                self.list_refused(id, kind, &format!("no answer within at most {}", show_duration(LIST_TIMEOUT)));
+                self.list_refused(
+                    id,
+                    kind,
+                    &format!("no answer within at most {}", show_duration(LIST_TIMEOUT)),
+                );
             }
         }
     }
@@ -168,20 +198,27 @@ impl Router {
         self.mark(id);
         let Some(instance) = self.instances.get_mut(&id) else { return };
         let Some(child) = &mut instance.child else { return };
-        (child.fetches[kind].reading, child.fetches[kind].not_before) = (None, Some(self.now + PAUSE));
+        (child.fetches[kind].reading, child.fetches[kind].not_before) =
+            (None, Some(self.now + PAUSE));
         let name = instance.server.name.clone();
         if instance.life.is_starting() {
             instance.life.ready(self.now);
         }
         // What a child of an earlier definition lists is out of date already.
-        if self.servers.get(&name).is_some_and(|it| it.is_enabled && it.fingerprint == child.fingerprint) {
+        if self
+            .servers
+            .get(&name)
+            .is_some_and(|it| it.is_enabled && it.fingerprint == child.fingerprint)
+        {
             self.publish(id, &name, kind, items);
             self.answer_checks(id, &name);
         }
     }
 
     fn publish(&mut self, id: InstanceId, name: &Arc<str>, kind: Kind, items: Option<Vec<Bytes>>) {
-        let Some(child) = self.instances.get_mut(&id).and_then(|it| it.child.as_mut()) else { return };
+        let Some(child) = self.instances.get_mut(&id).and_then(|it| it.child.as_mut()) else {
+            return;
+        };
         let Some(identity) = child.identity.clone() else { return };
         let old = self.catalogue.listing(name);
         let is_first = old.is_none_or(|old| old.fingerprint.is_empty());
@@ -201,7 +238,8 @@ impl Router {
         let listing = Arc::new(listing);
         child.is_listing_saved &= !differs;
         if is_whole && !std::mem::replace(&mut child.is_listing_saved, true) {
-            self.actions.push(Action::SaveListing { server: name.clone(), listing: listing.clone() });
+            self.actions
+                .push(Action::SaveListing { server: name.clone(), listing: listing.clone() });
         }
         if differs {
             let changes = self.catalogue.update(name, listing);
@@ -217,22 +255,34 @@ impl Router {
     fn release_listed(&mut self, id: InstanceId) {
         let Some(instance) = self.instances.get(&id) else { return };
         let Some((child, identity)) = instance.greeted() else { return };
-        let is_useless = instance.server.scope != Scope::Shared || child.revision != identity.protocol;
-        let is_asked_for = instance.life.has_served() || !instance.waiting.is_empty() || !instance.checks.is_empty();
+        let is_useless =
+            instance.server.scope != Scope::Shared || child.revision != identity.protocol;
+        let is_asked_for = instance.life.has_served()
+            || !instance.waiting.is_empty()
+            || !instance.checks.is_empty();
         let is_on_demand = instance.server.start == crate::config::Start::OnDemand;
-        if instance.owner == Owner::Everyone && !is_asked_for && (is_useless || is_on_demand && self.discovery.is_crowded()) {
+        if instance.owner == Owner::Everyone
+            && !is_asked_for
+            && (is_useless || is_on_demand && self.discovery.is_crowded())
+        {
             self.retire(id, Reason::Listed, None);
         }
     }
 
     fn answer_checks(&mut self, id: InstanceId, name: &str) {
-        let Some(instance) = self.instances.get_mut(&id).filter(|it| !it.checks.is_empty()) else { return };
+        let Some(instance) = self.instances.get_mut(&id).filter(|it| !it.checks.is_empty()) else {
+            return;
+        };
         // A child that is being replaced leaves the answer to its successor.
         let is_staying = instance.life.takes_calls(self.now, &instance.server.timing);
         if is_staying && instance.child.as_ref().is_some_and(Child::has_read_each_list) {
             let tickets = std::mem::take(&mut instance.checks);
             let checked = json!(self.checked(name));
-            self.actions.extend(tickets.into_iter().map(|ticket| Action::Answer { ticket, answer: Ok(checked.clone()) }));
+            self.actions.extend(
+                tickets
+                    .into_iter()
+                    .map(|ticket| Action::Answer { ticket, answer: Ok(checked.clone()) }),
+            );
         }
     }
 }

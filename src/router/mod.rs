@@ -121,7 +121,9 @@ impl Router {
             Event::FromClient { client, incoming } => self.client_sent(client, incoming),
             Event::Disconnected { client } => self.disconnected(client),
             Event::Spawned { child, pid } => self.spawned(child, pid),
-            Event::FromChild { child, incoming, during } => self.child_sent(child, incoming, during),
+            Event::FromChild { child, incoming, during } => {
+                self.child_sent(child, incoming, during)
+            }
             Event::Unanswered { child, request, failure } => {
                 if let Some(&instance) = self.children.get(&child) {
                     self.unanswered(instance, request, failure);

@@ -25,7 +25,9 @@ impl Router {
     pub(super) fn park(&mut self, id: CallId) {
         let serial = self.next_serial();
         let state = self.sign(&["parked", &serial.to_string()]);
-        let Some(call) = self.calls.get_mut(&id).filter(|call| call.parking.is_none()) else { return };
+        let Some(call) = self.calls.get_mut(&id).filter(|call| call.parking.is_none()) else {
+            return;
+        };
         let questions = self.questions.iter().filter(|(_, question)| question.call == Some(id));
         let requests = questions.filter_map(|(key, question)| {
             let (method, mut params) = question.request.clone()?;
@@ -34,8 +36,10 @@ impl Router {
             request.set_raw("params", params.to_bytes());
             Some((key.to_string(), request.to_bytes()))
         });
-        let mut result = Object::of(&json!({"resultType": "input_required", "requestState": state}));
-        result.set_raw("inputRequests", Object::of_members(&requests.collect::<Vec<_>>()).to_bytes());
+        let mut result =
+            Object::of(&json!({"resultType": "input_required", "requestState": state}));
+        result
+            .set_raw("inputRequests", Object::of_members(&requests.collect::<Vec<_>>()).to_bytes());
         call.parking = Some(Parking { state: state.clone(), clock: call.clock, outcome: None });
         let request = call.request.clone();
         self.parked.insert(state, id);
@@ -44,7 +48,12 @@ impl Router {
     }
 
     /// Gives the outcome back, unless the call is parked and must keep it for the retry.
-    pub(super) fn keep_if_parked(&mut self, id: CallId, outcome: Outcome, from: Revision) -> Option<Outcome> {
+    pub(super) fn keep_if_parked(
+        &mut self,
+        id: CallId,
+        outcome: Outcome,
+        from: Revision,
+    ) -> Option<Outcome> {
         let call = self.calls.get_mut(&id)?;
         let Some(parking) = &mut call.parking else { return Some(outcome) };
         parking.outcome.get_or_insert((outcome, from));
@@ -63,16 +72,23 @@ impl Router {
         let Some(&id) = self.parked.get(&state) else { return Ok(false) };
         let Some(call) = self.calls.get_mut(&id) else { return Ok(false) };
         let first = &call.request;
-        let is_same = (&first.peer.caller, &first.peer.view, &first.method) == (&retry.peer.caller, &retry.peer.view, &retry.method)
-            && subject(&first.method, &first.params).ok() == subject(&retry.method, &retry.params).ok();
-        if !is_same || !retry.introduction.revision.is_stateless() || !self.catalogue.covers(&retry.peer.view, &call.route.server) {
+        let is_same = (&first.peer.caller, &first.peer.view, &first.method)
+            == (&retry.peer.caller, &retry.peer.view, &retry.method)
+            && subject(&first.method, &first.params).ok()
+                == subject(&retry.method, &retry.params).ok();
+        if !is_same
+            || !retry.introduction.revision.is_stateless()
+            || !self.catalogue.covers(&retry.peer.view, &call.route.server)
+        {
             return Err(bad_state());
         }
         let Some(parking) = call.parking.take() else { return Ok(false) };
         self.parked.remove(&state);
         call.request = retry.clone();
         let instance = call.instance;
-        if let Some(open) = self.clients.get_mut(&retry.client).and_then(|it| it.open.get_mut(&retry.id)) {
+        if let Some(open) =
+            self.clients.get_mut(&retry.client).and_then(|it| it.open.get_mut(&retry.id))
+        {
             open.call = Some(id);
         }
         if let Some((outcome, from)) = parking.outcome {
@@ -99,12 +115,19 @@ impl Router {
 
     /// The machine's own user needs no protection from themselves, and sees the state unchanged.
     pub(super) fn seal_state(&self, call: &Call, result: &mut Object) {
-        if let Some(state) = result.text("requestState").filter(|_| *call.request.peer.caller != *LOCAL) {
+        if let Some(state) =
+            result.text("requestState").filter(|_| *call.request.peer.caller != *LOCAL)
+        {
             result.set("requestState", &format!("{}.{state}", self.seal(call, &state)));
         }
     }
 
-    pub(super) fn unseal_state(&self, call: &Call, params: &mut Object, child: Revision) -> Result<(), RpcError> {
+    pub(super) fn unseal_state(
+        &self,
+        call: &Call,
+        params: &mut Object,
+        child: Revision,
+    ) -> Result<(), RpcError> {
         if params.get("requestState").is_none_or(|state| state == "null") {
             return Ok(());
         }
@@ -137,5 +160,7 @@ impl Router {
 }
 
 fn bad_state() -> RpcError {
-    RpcError::invalid_params("The requestState is unknown, used, expired or another request's. Start the request again.")
+    RpcError::invalid_params(
+        "The requestState is unknown, used, expired or another request's. Start the request again.",
+    )
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::servers::removed;
-use super::{Action, Checked, OfferedTool, Query, Router, ServerStatus, State, Ticket, ToolInfo, View};
+use super::{
+    Action, Checked, OfferedTool, Query, Router, ServerStatus, State, Ticket, ToolInfo, View,
+};
 use crate::catalogue::Kind;
 use crate::config::Server;
 use crate::supervisor::life::Reason;
@@ -31,7 +33,8 @@ impl Router {
 
     fn check(&mut self, ticket: Ticket, server: &Arc<str>) {
         let id = self.instance_for(server, None).ok();
-        let Some((id, instance)) = id.and_then(|id| Some((id, self.instances.get_mut(&id)?))) else {
+        let Some((id, instance)) = id.and_then(|id| Some((id, self.instances.get_mut(&id)?)))
+        else {
             return self.actions.push(Action::Answer { ticket, answer: Err(removed(server)) });
         };
         // Whoever tests a server wants to know how it does now, not how it did.
@@ -47,7 +50,12 @@ impl Router {
             name: entry.name.to_string(),
             server: entry.server.to_string(),
             own_name: entry.own.to_string(),
-            definition: serde_json::from_slice(&self.catalogue.definition(Kind::Tools, &named, entry)).unwrap_or_default(),
+            definition: serde_json::from_slice(&self.catalogue.definition(
+                Kind::Tools,
+                &named,
+                entry,
+            ))
+            .unwrap_or_default(),
         });
         infos.collect()
     }
@@ -57,7 +65,10 @@ impl Router {
         let listing = shelf.listing.as_ref()?;
         let offered = listing.items[Kind::Tools].iter().filter_map(|tool| {
             let tool = Object::parse(tool).ok()?;
-            Some(OfferedTool { name: tool.text("name")?, description: tool.text("description").unwrap_or_default() })
+            Some(OfferedTool {
+                name: tool.text("name")?,
+                description: tool.text("description").unwrap_or_default(),
+            })
         });
         Some(Checked {
             server_name: listing.identity.name.clone(),
@@ -87,7 +98,9 @@ impl Router {
             state: if server.enabled { State::Stopped } else { State::Disabled },
             ..ServerStatus::default()
         };
-        if let Some((shelf, listing)) = self.catalogue.shelf(&server.name).and_then(|it| Some((it, it.listing.as_ref()?))) {
+        if let Some((shelf, listing)) =
+            self.catalogue.shelf(&server.name).and_then(|it| Some((it, it.listing.as_ref()?)))
+        {
             status.tools = Some(shelf.sections[Kind::Tools].entries.len());
             status.withheld = shelf.sections[Kind::Tools].withheld.clone();
             status.version = listing.identity.version.clone();
@@ -104,7 +117,8 @@ impl Router {
         let instances = || supervised.instances.values().filter_map(|id| self.instances.get(id));
         status.pids = instances().filter_map(|instance| instance.child.as_ref()?.pid).collect();
         status.calls_in_flight = instances().map(|it| it.waiting.len() + it.sent.len()).sum();
-        let by_activity = [State::Running, State::Starting, State::Stopping, State::Backoff, State::Failed];
+        let by_activity =
+            [State::Running, State::Starting, State::Stopping, State::Backoff, State::Failed];
         let in_state = |state| instances().find(|instance| instance.life.state(now) == state);
         if let Some(instance) = by_activity.into_iter().find_map(in_state) {
             let life = &instance.life;
@@ -112,8 +126,10 @@ impl Router {
                 status.state = life.state(now);
             }
             status.pid = instance.child.as_ref().and_then(|child| child.pid);
-            status.uptime_seconds = life.started().filter(|_| life.is_running()).map(|it| (now - it).as_secs());
-            status.retry_after_seconds = life.wait(now).map(|wait| wait.as_secs_f64().ceil() as u64);
+            status.uptime_seconds =
+                life.started().filter(|_| life.is_running()).map(|it| (now - it).as_secs());
+            status.retry_after_seconds =
+                life.wait(now).map(|wait| wait.as_secs_f64().ceil() as u64);
         }
         status
     }

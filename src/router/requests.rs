@@ -43,8 +43,11 @@ impl Router {
             _ => None,
         });
         let revision = client.session.revision;
-        if revision > Revision::V2025_03_26 && (client.has_handshake || client.peer.revision.is_some()) {
-            let refusal = format!("MCP {} has no batches; send one frame at a time", revision.as_str());
+        if revision > Revision::V2025_03_26
+            && (client.has_handshake || client.peer.revision.is_some())
+        {
+            let refusal =
+                format!("MCP {} has no batches; send one frame at a time", revision.as_str());
             let error = RpcError::new(RpcError::INVALID_REQUEST, refusal);
             let message = Message::response(None, &Err(error.into()));
             return self.send(id, message, first.map_or(About::Connection, About::Reply));
@@ -56,9 +59,16 @@ impl Router {
         self.add_to_batch(id, key, None);
     }
 
-    fn frame_from_client(&mut self, from: ClientId, frame: Result<Frame, Rejected>, batch: Option<u64>) {
+    fn frame_from_client(
+        &mut self,
+        from: ClientId,
+        frame: Result<Frame, Rejected>,
+        batch: Option<u64>,
+    ) {
         let (id, error) = match frame {
-            Ok(Frame::Notification { method, params }) => return self.notified(from, &method, &params),
+            Ok(Frame::Notification { method, params }) => {
+                return self.notified(from, &method, &params);
+            }
             Ok(Frame::Response { id, outcome }) => return self.client_answered(from, id, outcome),
             Ok(Frame::Request { id, method, params }) => {
                 match self.open_request(from, id.clone(), method, params, batch) {
@@ -83,7 +93,8 @@ impl Router {
     }
 
     fn expect_in_batch(&mut self, client: ClientId, batch: u64) {
-        if let Some(batch) = self.clients.get_mut(&client).and_then(|it| it.batches.get_mut(&batch)) {
+        if let Some(batch) = self.clients.get_mut(&client).and_then(|it| it.batches.get_mut(&batch))
+        {
             batch.unanswered += 1;
         }
     }
@@ -104,12 +115,14 @@ impl Router {
         };
         slot.insert(Open { call: None, batch });
         let is_over = client.open.len() > MAX_OPEN_REQUESTS;
-        let request = Request { client: from, peer: client.peer.clone(), introduction, id, method, params };
+        let request =
+            Request { client: from, peer: client.peer.clone(), introduction, id, method, params };
         if let Some(batch) = batch {
             self.expect_in_batch(from, batch);
         }
         if is_over {
-            let message = format!("this client has its limit of {MAX_OPEN_REQUESTS} requests in flight");
+            let message =
+                format!("this client has its limit of {MAX_OPEN_REQUESTS} requests in flight");
             self.fail(&request, &Failure::new(Code::Overloaded, message, "Wait for some replies."));
         } else {
             self.dispatch(request);
@@ -123,7 +136,11 @@ impl Router {
                 if request.introduction.revision.is_stateless() {
                     result.set("_meta", &json!({meta::SERVER_INFO: own_info()}));
                 }
-                self.reply(&request, Ok(result), request.introduction.revision.min(Revision::HANDSHAKE));
+                self.reply(
+                    &request,
+                    Ok(result),
+                    request.introduction.revision.min(Revision::HANDSHAKE),
+                );
             }
             Ok(Disposal::Forward(route)) => self.accept(request, route),
             Ok(Disposal::Fail(failure)) => self.fail(&request, &failure),
@@ -140,7 +157,8 @@ impl Router {
     fn decide(&mut self, request: &Request) -> Decision {
         let is_stateless = request.introduction.revision.is_stateless();
         let method = request.method.as_str();
-        if method != "initialize" && self.clients.get(&request.client).is_some_and(|it| it.is_held) {
+        if method != "initialize" && self.clients.get(&request.client).is_some_and(|it| it.is_held)
+        {
             return Ok(Disposal::Defer);
         }
         match (method, is_stateless) {
@@ -169,8 +187,11 @@ impl Router {
             let asked = required(&request.params, "protocolVersion")?;
             let revision = Revision::parse(&asked).filter(|revision| !revision.is_stateless());
             let revision = revision.unwrap_or(Revision::HANDSHAKE);
-            let Some(client) = self.clients.get_mut(&request.client) else { return Ok(Disposal::Taken) };
-            let (capabilities, info) = (request.params.get("capabilities"), request.params.get("clientInfo"));
+            let Some(client) = self.clients.get_mut(&request.client) else {
+                return Ok(Disposal::Taken);
+            };
+            let (capabilities, info) =
+                (request.params.get("capabilities"), request.params.get("clientInfo"));
             client.session = Arc::new(Introduction::new(revision, capabilities, info));
             (client.is_held, client.has_handshake) = (waits, !waits);
             result["protocolVersion"] = json!(revision);
@@ -208,10 +229,15 @@ impl Router {
         let is_named = matches!(kind, Kind::Tools | Kind::Prompts);
         let route = match is_named {
             true => self.catalogue.route(kind, view, &name),
-            false => self.catalogue.route_uri(view, &name, self.links.server(&request.peer.caller, &name)),
+            false => self.catalogue.route_uri(
+                view,
+                &name,
+                self.links.server(&request.peer.caller, &name),
+            ),
         };
         let is_listed = is_named && self.catalogue.entry(kind, view, &name).is_some();
-        if !is_listed && let Some(disposal) = self.undiscovered(view, kind, &name, route.is_some()) {
+        if !is_listed && let Some(disposal) = self.undiscovered(view, kind, &name, route.is_some())
+        {
             return Ok(disposal);
         }
         route.map(Disposal::Forward).ok_or_else(|| self.unknown(kind, view, &name))
@@ -223,7 +249,10 @@ impl Router {
             Kind::Tools => "tool",
             Kind::Prompts => "prompt",
             Kind::Resources | Kind::Templates => {
-                let error = RpcError::new(RpcError::RESOURCE_NOT_FOUND, format!("Resource not found: {shown}"));
+                let error = RpcError::new(
+                    RpcError::RESOURCE_NOT_FOUND,
+                    format!("Resource not found: {shown}"),
+                );
                 return error.data(json!({"uri": clip(name, 8192)}));
             }
         };
@@ -232,7 +261,8 @@ impl Router {
             true => format!("{} shows what there is.", kind.list_method()),
             false => format!("Did you mean {}?", nearest.join(" or ")),
         };
-        RpcError::invalid_params(format!("Unknown {noun}: {shown}. {advice}")).data(json!({"nearest": nearest}))
+        RpcError::invalid_params(format!("Unknown {noun}: {shown}. {advice}"))
+            .data(json!({"nearest": nearest}))
     }
 
     fn notified(&mut self, client: ClientId, method: &str, params: &Object) {
@@ -244,7 +274,9 @@ impl Router {
             }
             "notifications/roots/list_changed" => self.roots_changed(client),
             _ if method.starts_with("notifications/") => {}
-            _ => tracing::warn!("a client sent {:?} without an id; it was not run", clip(method, 80)),
+            _ => {
+                tracing::warn!("a client sent {:?} without an id; it was not run", clip(method, 80))
+            }
         }
     }
 
@@ -266,7 +298,11 @@ impl Router {
 }
 
 /// A request with a stateless revision in its `_meta` stands alone; any other is of the session.
-fn introduction(client: &Client, method: &str, params: &Object) -> Result<Arc<Introduction>, RpcError> {
+fn introduction(
+    client: &Client,
+    method: &str,
+    params: &Object,
+) -> Result<Arc<Introduction>, RpcError> {
     let fields = params.object("_meta").unwrap_or_default();
     let must_be_stateless = method == "server/discover" || client.session.revision.is_stateless();
     if fields.get(meta::VERSION).is_none() && !must_be_stateless {
@@ -278,13 +314,17 @@ fn introduction(client: &Client, method: &str, params: &Object) -> Result<Arc<In
         Some(revision) if revision.is_stateless() => revision,
         Some(_) if !must_be_stateless => return Ok(client.session.clone()),
         _ => {
-            let error = RpcError::new(RpcError::UNSUPPORTED_VERSION, "Unsupported protocol version");
-            return Err(error.data(json!({"supported": Revision::ALL, "requested": clip(&asked, 64)})));
+            let error =
+                RpcError::new(RpcError::UNSUPPORTED_VERSION, "Unsupported protocol version");
+            return Err(
+                error.data(json!({"supported": Revision::ALL, "requested": clip(&asked, 64)}))
+            );
         }
     };
     let capabilities = fields.get(meta::CAPABILITIES).filter(|json| json.starts_with(b"{"));
     let capabilities = capabilities.ok_or_else(|| missing(meta::CAPABILITIES))?;
-    let mut introduction = Introduction::new(revision, Some(capabilities), fields.get(meta::CLIENT_INFO));
+    let mut introduction =
+        Introduction::new(revision, Some(capabilities), fields.get(meta::CLIENT_INFO));
     if fields.get(meta::LOG_LEVEL).is_some() {
         let level = fields.read(meta::LOG_LEVEL).ok_or_else(|| missing(meta::LOG_LEVEL))?;
         introduction.log_level = Some(level);
@@ -308,7 +348,9 @@ pub fn subject(method: &str, params: &Object) -> Result<(Kind, String), RpcError
         ("tools/call", _) => Kind::Tools,
         ("prompts/get", _) | (_, Some("ref/prompt")) => Kind::Prompts,
         ("completion/complete", kind) if kind != Some("ref/resource") => {
-            return Err(RpcError::invalid_params("params.ref must be a ref/prompt or a ref/resource"));
+            return Err(RpcError::invalid_params(
+                "params.ref must be a ref/prompt or a ref/resource",
+            ));
         }
         _ => Kind::Resources,
     };
@@ -316,7 +358,9 @@ pub fn subject(method: &str, params: &Object) -> Result<(Kind, String), RpcError
 }
 
 pub fn required(params: &Object, key: &str) -> Result<String, RpcError> {
-    params.text(key).ok_or_else(|| RpcError::invalid_params(format!("The params need \"{key}\", as a string")))
+    params
+        .text(key)
+        .ok_or_else(|| RpcError::invalid_params(format!("The params need \"{key}\", as a string")))
 }
 
 pub fn own_info() -> Value {

@@ -64,12 +64,18 @@ impl Router {
         server.enabled && known.is_none_or(|it| it.fingerprint != settings.fingerprint(server))
     }
 
-    pub(super) fn configure(&mut self, settings: Arc<Settings>, mut cached: HashMap<Arc<str>, Listing>) {
+    pub(super) fn configure(
+        &mut self,
+        settings: Arc<Settings>,
+        mut cached: HashMap<Arc<str>, Listing>,
+    ) {
         let old = std::mem::replace(&mut self.settings, settings.clone());
         let enabled = || settings.config.servers.iter().filter(|server| server.enabled);
         cached.retain(|name, listing| {
-            let is_current = |server: &Arc<Server>| settings.fingerprint(server) == listing.fingerprint;
-            self.catalogue.listing(name).is_none() || settings.config.server(name).is_ok_and(is_current)
+            let is_current =
+                |server: &Arc<Server>| settings.fingerprint(server) == listing.fingerprint;
+            self.catalogue.listing(name).is_none()
+                || settings.config.server(name).is_ok_and(is_current)
         });
         let changes = self.catalogue.configure(settings.clone(), cached);
         let kept: HashSet<_> = enabled().map(|server| &server.name).collect();
@@ -159,7 +165,8 @@ impl Router {
         name: &str,
         client: Option<(ClientId, &Peer)>,
     ) -> Result<InstanceId, Failure> {
-        let supervised = self.servers.get_mut(name).filter(|it| it.is_enabled).ok_or_else(|| removed(name))?;
+        let supervised =
+            self.servers.get_mut(name).filter(|it| it.is_enabled).ok_or_else(|| removed(name))?;
         let scope = supervised.server.scope;
         let owner = client.map_or(Owner::Everyone, |(client, peer)| Owner::of(scope, client, peer));
         if let Some(id) = supervised.instances.get(&owner) {
@@ -167,12 +174,18 @@ impl Router {
         }
         if supervised.instances.len() >= MAX_INSTANCES && owner != Owner::Everyone {
             let message = format!("server {name} runs its limit of {MAX_INSTANCES} instances");
-            return Err(Failure::new(Code::Overloaded, message, "Close some clients, or widen its `scope`."));
+            return Err(Failure::new(
+                Code::Overloaded,
+                message,
+                "Close some clients, or widen its `scope`.",
+            ));
         }
         self.serial += 1;
-        let project = client.and_then(|(_, peer)| peer.cwd.clone()).filter(|_| owner != Owner::Everyone);
+        let project =
+            client.and_then(|(_, peer)| peer.cwd.clone()).filter(|_| owner != Owner::Everyone);
         supervised.instances.insert(owner.clone(), self.serial);
-        let instance = Instance::new(supervised.server.clone(), owner, project, self.budget.share());
+        let instance =
+            Instance::new(supervised.server.clone(), owner, project, self.budget.share());
         self.instances.insert(self.serial, instance);
         Ok(self.serial)
     }

@@ -38,22 +38,32 @@ pub struct Subscriber {
 impl Instance {
     /// The first subscriber's request goes to an old child, so that a refusal reaches the client.
     pub fn must_forward_subscription(&self, uri: &str) -> bool {
-        self.greeted().is_some_and(|(child, _)| !child.revision.is_stateless() && !child.subscribed.contains(uri))
+        self.greeted().is_some_and(|(child, _)| {
+            !child.revision.is_stateless() && !child.subscribed.contains(uri)
+        })
     }
 }
 
 impl Router {
     pub(super) fn listen(&mut self, request: &Request) -> Decision {
         let filter = request.params.object("notifications");
-        let filter = filter.ok_or_else(|| RpcError::invalid_params("The params need \"notifications\", as an object"))?;
-        let (view, uris) = (&request.peer.view, filter.read::<Vec<String>>("resourceSubscriptions"));
+        let filter = filter.ok_or_else(|| {
+            RpcError::invalid_params("The params need \"notifications\", as an object")
+        })?;
+        let (view, uris) =
+            (&request.peer.view, filter.read::<Vec<String>>("resourceSubscriptions"));
         if self.is_draining {
-            return Ok(Disposal::Fail(Failure::new(Code::Stopped, "mcpvisor is stopping", "Try again shortly.")));
+            return Ok(Disposal::Fail(Failure::new(
+                Code::Stopped,
+                "mcpvisor is stopping",
+                "Try again shortly.",
+            )));
         }
         if uris.is_some() && self.discovery_delays_list(view, Kind::Templates) {
             return Ok(Disposal::Defer);
         }
-        let kinds: Vec<_> = ANNOUNCED.into_iter().filter(|kind| filter.is_true(kind.listen_key())).collect();
+        let kinds: Vec<_> =
+            ANNOUNCED.into_iter().filter(|kind| filter.is_true(kind.listen_key())).collect();
         let mut agreed = Object::default();
         kinds.iter().for_each(|kind| agreed.set(kind.listen_key(), &true));
         if let Some(mut uris) = uris {
@@ -72,17 +82,27 @@ impl Router {
     }
 
     fn listen_to(&mut self, request: &Request, uri: &str) -> Option<()> {
-        let route = self.catalogue.route_uri(&request.peer.view, uri, self.links.server(&request.peer.caller, uri))?;
+        let route = self.catalogue.route_uri(
+            &request.peer.view,
+            uri,
+            self.links.server(&request.peer.caller, uri),
+        )?;
         let identity = &self.catalogue.listing(&route.server)?.identity;
         (identity.capabilities["resources"]["subscribe"] == true).then_some(())?;
-        let instance = self.instance_for(&route.server, Some((request.client, &request.peer))).ok()?;
-        let subscriber = Subscriber { client: request.client, listen: Some(request.id.clone()), uri: uri.into() };
+        let instance =
+            self.instance_for(&route.server, Some((request.client, &request.peer))).ok()?;
+        let subscriber = Subscriber {
+            client: request.client,
+            listen: Some(request.id.clone()),
+            uri: uri.into(),
+        };
         self.add_subscriber(instance, route.own, subscriber).then_some(())
     }
 
     /// A `resources/subscribe` has succeeded. Returns false past the client's limit.
     pub(super) fn subscribed(&mut self, call: &Call) -> bool {
-        if let Some(child) = self.child_mut(call.instance).filter(|it| !it.revision.is_stateless()) {
+        if let Some(child) = self.child_mut(call.instance).filter(|it| !it.revision.is_stateless())
+        {
             child.subscribed.insert(call.route.own.clone());
         }
         let uri = call.request.params.text("uri").unwrap_or_default();
@@ -95,7 +115,9 @@ impl Router {
         let Some(instance) = self.instances.get_mut(&id) else { return false };
         instance.subscribers_changed = true;
         let client = self.clients.get_mut(&subscriber.client);
-        let Some(client) = client.filter(|it| it.subscriptions < MAX_SUBSCRIPTIONS) else { return false };
+        let Some(client) = client.filter(|it| it.subscriptions < MAX_SUBSCRIPTIONS) else {
+            return false;
+        };
         let subscribers = instance.subscribers.entry(own).or_default();
         if !subscribers.contains(&subscriber) {
             subscribers.push(subscriber);
@@ -118,10 +140,15 @@ impl Router {
     }
 
     pub(super) fn close_listens(&mut self) {
-        let listens: Vec<_> = self.clients.values_mut().flat_map(|it| it.listens.drain(..)).collect();
+        let listens: Vec<_> =
+            self.clients.values_mut().flat_map(|it| it.listens.drain(..)).collect();
         self.unsubscribe(|subscriber| subscriber.listen.is_some());
         for Listen { request, .. } in listens {
-            self.reply(&request, Ok(tagged(Object::default(), Some(&request.id))), Revision::HANDSHAKE);
+            self.reply(
+                &request,
+                Ok(tagged(Object::default(), Some(&request.id))),
+                Revision::HANDSHAKE,
+            );
         }
     }
 
@@ -133,8 +160,19 @@ impl Router {
     pub(super) fn drop_hidden_subscriptions(&mut self) {
         let mut hidden = BTreeSet::new();
         for (id, instance) in &self.instances {
-            let sees = |client| self.clients.get(client).is_some_and(|it| self.catalogue.shows(&it.peer.view, &instance.server.name));
-            hidden.extend(instance.subscribers.values().flatten().filter(|it| !sees(&it.client)).map(|it| (*id, it.client)));
+            let sees = |client| {
+                self.clients
+                    .get(client)
+                    .is_some_and(|it| self.catalogue.shows(&it.peer.view, &instance.server.name))
+            };
+            hidden.extend(
+                instance
+                    .subscribers
+                    .values()
+                    .flatten()
+                    .filter(|it| !sees(&it.client))
+                    .map(|it| (*id, it.client)),
+            );
         }
         self.unsubscribe_from(|id, subscriber| hidden.contains(&(id, subscriber.client)));
     }
@@ -157,7 +195,10 @@ impl Router {
     /// Brings a running child's subscriptions into line with its subscribers.
     pub(super) fn sync_subscriptions(&mut self, id: InstanceId) {
         let now = self.now;
-        if self.child_mut(id).is_some_and(|it| it.listen_again_at.take_if(|at| *at <= now).is_some()) {
+        if self
+            .child_mut(id)
+            .is_some_and(|it| it.listen_again_at.take_if(|at| *at <= now).is_some())
+        {
             self.listen_to_child(id, false);
             // What was announced in between is lost.
             ANNOUNCED.into_iter().for_each(|kind| self.want_list(id, kind));
@@ -173,7 +214,9 @@ impl Router {
             return self.listen_to_child(id, had != wanted);
         }
         let added = wanted.difference(&had).map(|uri| ("resources/subscribe", uri));
-        for (method, uri) in added.chain(had.difference(&wanted).map(|uri| ("resources/unsubscribe", uri))) {
+        for (method, uri) in
+            added.chain(had.difference(&wanted).map(|uri| ("resources/unsubscribe", uri)))
+        {
             self.ask_child(id, None, method, Object::of(&json!({"uri": uri})));
         }
     }
@@ -181,13 +224,18 @@ impl Router {
     /// Keeps one `subscriptions/listen` open to a stateless child, for all that anyone wants.
     fn listen_to_child(&mut self, id: InstanceId, has_changed: bool) {
         let Some(child) = self.child_mut(id) else { return };
-        let open = child.chores.iter().find(|(_, chore)| **chore == Chore::Listen).map(|(id, _)| *id);
+        let open =
+            child.chores.iter().find(|(_, chore)| **chore == Chore::Listen).map(|(id, _)| *id);
         if open.is_some() && !has_changed {
             return;
         }
         let mut filter = Object::default();
         for kind in ANNOUNCED {
-            if child.identity.as_ref().is_some_and(|it| it.capabilities[kind.capability()]["listChanged"] == true) {
+            if child
+                .identity
+                .as_ref()
+                .is_some_and(|it| it.capabilities[kind.capability()]["listChanged"] == true)
+            {
                 filter.set(kind.listen_key(), &true);
             }
         }
@@ -223,31 +271,51 @@ impl Router {
         // An update may be about a part of what was subscribed to.
         let covers = |own: &str| {
             let rest = uri.strip_prefix(own)?;
-            (rest.is_empty() || own.ends_with('/') || rest.starts_with(['/', '#', '?'])).then_some(rest)
+            (rest.is_empty() || own.ends_with('/') || rest.starts_with(['/', '#', '?']))
+                .then_some(rest)
         };
         let mut told = Vec::new();
         for (own, subscribers) in &instance.subscribers {
             let Some(rest) = covers(own) else { continue };
-            told.extend(subscribers.iter().map(|it| (it.client, it.listen.clone(), format!("{}{rest}", it.uri))));
+            told.extend(
+                subscribers
+                    .iter()
+                    .map(|it| (it.client, it.listen.clone(), format!("{}{rest}", it.uri))),
+            );
         }
         told.sort();
         told.dedup();
         for (client, listen, uri) in told {
             let mut params = tagged(params.clone(), listen.as_ref());
             params.set("uri", &uri);
-            self.inform(client, "notifications/resources/updated", &params, listen.map_or(About::Connection, About::Request));
+            self.inform(
+                client,
+                "notifications/resources/updated",
+                &params,
+                listen.map_or(About::Connection, About::Request),
+            );
         }
     }
 
     /// Tells each client of the changes that it can see. `before` are the profiles as they were.
     /// A server's first lists are news only to those who have listed without them.
-    pub(super) fn announce(&mut self, changes: &[Change], before: &BTreeMap<String, Profile>, are_first: bool) {
+    pub(super) fn announce(
+        &mut self,
+        changes: &[Change],
+        before: &BTreeMap<String, Profile>,
+        are_first: bool,
+    ) {
         let mut told = Vec::new();
         for (id, client) in &self.clients {
             let view = &client.peer.view;
-            let is_redefined = view.profile.as_ref().is_some_and(|it| before.get(it) != self.settings.config.profiles.get(it));
+            let is_redefined = view
+                .profile
+                .as_ref()
+                .is_some_and(|it| before.get(it) != self.settings.config.profiles.get(it));
             for kind in ANNOUNCED {
-                let is_seen = |(server, changed): &Change| changed.capability() == kind.capability() && self.catalogue.covers(view, server);
+                let is_seen = |(server, changed): &Change| {
+                    changed.capability() == kind.capability() && self.catalogue.covers(view, server)
+                };
                 if !is_redefined && !changes.iter().any(is_seen) {
                     continue;
                 }
@@ -259,7 +327,10 @@ impl Router {
             }
         }
         for (client, kind, listen) in told {
-            let message = Message::notification(kind.changed_method(), &tagged(Object::default(), listen.as_ref()));
+            let message = Message::notification(
+                kind.changed_method(),
+                &tagged(Object::default(), listen.as_ref()),
+            );
             self.send(client, message, listen.map_or(About::Connection, About::Request));
         }
     }

@@ -99,7 +99,9 @@ impl Life {
         let mut wake = Wake { now, at: None };
         match self.phase {
             Phase::Stopped | Phase::Stopping => {
-                if demand.waiting && let Some(refusal) = self.refusal(now) {
+                if demand.waiting
+                    && let Some(refusal) = self.refusal(now)
+                {
                     return Step::Refuse(refusal);
                 }
                 let should_run = self.phase == Phase::Stopped && (demand.waiting || demand.wanted);
@@ -164,7 +166,8 @@ impl Life {
         }
         self.starts.push_back(now);
         self.phase = Phase::Starting;
-        (self.has_served, self.retirement, self.silence, self.wait_until) = (false, None, None, None);
+        (self.has_served, self.retirement, self.silence, self.wait_until) =
+            (false, None, None, None);
     }
 
     pub fn ready(&mut self, now: Instant) {
@@ -195,7 +198,8 @@ impl Life {
     pub fn retire(&mut self, now: Instant, reason: Reason, deadline: Option<Instant>) {
         let can_wait = matches!(reason, Reason::Memory(_) | Reason::Listed | Reason::Shutdown);
         let holds_calls_from = if can_wait { deadline.unwrap_or(now + GAP_WAIT) } else { now };
-        let is_stronger = |old: Retirement| !can_wait && old.deadline.is_none() || deadline.is_some();
+        let is_stronger =
+            |old: Retirement| !can_wait && old.deadline.is_none() || deadline.is_some();
         let applies = match self.phase {
             Phase::Starting => !matches!(reason, Reason::Memory(_)),
             phase => phase == Phase::Running,
@@ -215,7 +219,8 @@ impl Life {
 
     /// Counts a crash or a failed start. `jitter` is from 0 to 1.
     pub fn failed(&mut self, now: Instant, failure: Failure, jitter: f64) {
-        if self.phase == Phase::Running && self.started().is_some_and(|it| now >= it + STABLE_AFTER) {
+        if self.phase == Phase::Running && self.started().is_some_and(|it| now >= it + STABLE_AFTER)
+        {
             self.failures_in_a_row = 0;
         }
         self.failures_in_a_row += 1;
@@ -224,7 +229,8 @@ impl Life {
             now + longest.mul_f64(0.5 + jitter / 2.0)
         });
         // One start is kept in hand, for the second try that a probe may need.
-        let crowded = self.starts.iter().rev().nth(MAX_STARTS - 2).map(|start| *start + START_WINDOW);
+        let crowded =
+            self.starts.iter().rev().nth(MAX_STARTS - 2).map(|start| *start + START_WINDOW);
         self.wait_until = backoff.max(crowded).filter(|until| *until > now);
         self.failure = Some(failure);
     }
@@ -283,7 +289,8 @@ impl Life {
         // Waiting does not mend a login.
         if failure.code != Code::AuthRequired {
             failure.code = Code::Backoff;
-            failure.message = format!("It keeps failing, so its next start waits: {}", failure.message);
+            failure.message =
+                format!("It keeps failing, so its next start waits: {}", failure.message);
         }
         Some(failure.retry_after(wait))
     }

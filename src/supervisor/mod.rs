@@ -2,5 +2,5 @@
 
 pub mod environment;
 pub mod keeper;
-pub mod logs;
 pub mod life;
+pub mod logs;

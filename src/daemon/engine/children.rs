@@ -37,7 +37,9 @@ pub struct Children {
 impl Children {
     pub fn new(home: Arc<Home>, hub: Hub) -> Self {
         let variables = std::env::vars_os();
-        let variables = variables.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let variables = variables.filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
         let desktop = variables.filter(|(name, _)| is_desktop(name)).collect();
         Self { home, hub, handles: BTreeMap::new(), desktop, links: TaskTracker::new() }
     }
@@ -54,9 +56,11 @@ impl Children {
         let (outbox, inbox) = queue(self.hub.budget());
         let (stop, stopped) = oneshot::channel();
         self.handles.insert(child, Handle { server: server.name.clone(), outbox, stop });
-        let (log, is_remote) = (self.log(&server.name), matches!(server.transport, Transport::Url { .. }));
+        let (log, is_remote) =
+            (self.log(&server.name), matches!(server.transport, Transport::Url { .. }));
         let (settings, home, hub) = (self.hub.settings(), self.home.clone(), self.hub.clone());
-        let link = Link { child, server, settings, home, project, hub: hub.clone(), inbox, stop: stopped };
+        let link =
+            Link { child, server, settings, home, project, hub: hub.clone(), inbox, stop: stopped };
         let running = match is_remote {
             true => tokio::spawn(upstream::remote::run(link, log)),
             false => tokio::spawn(upstream::pipes::run(link, self.desktop.clone(), log)),
@@ -65,7 +69,11 @@ impl Children {
             // A link that panics must not leave its server waiting for ever.
             if running.await.is_err() {
                 let cause = "was lost through a fault in mcpvisor".into();
-                hub.report(Event::Ended { child, ending: Ending::Exited { cause, stderr: Vec::new() } }).await;
+                hub.report(Event::Ended {
+                    child,
+                    ending: Ending::Exited { cause, stderr: Vec::new() },
+                })
+                .await;
             }
         });
     }

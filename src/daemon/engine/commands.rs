@@ -28,11 +28,17 @@ impl Engine {
             Command::Status => return self.report_status(asker),
             Command::Tools { profile } => {
                 let settings = self.hub.settings();
-                let known = profile.iter().try_for_each(|name| settings.config.profile(name).map(drop));
-                return self.relay(known.map(|()| Query::Tools(View { profile, server: None })), asker);
+                let known =
+                    profile.iter().try_for_each(|name| settings.config.profile(name).map(drop));
+                return self
+                    .relay(known.map(|()| Query::Tools(View { profile, server: None })), asker);
             }
-            Command::Check { server } => return self.relay(self.server(&server).map(Query::Check), asker),
-            Command::Restart { server } => return self.relay(self.server(&server).map(Query::Restart), asker),
+            Command::Check { server } => {
+                return self.relay(self.server(&server).map(Query::Check), asker);
+            }
+            Command::Restart { server } => {
+                return self.relay(self.server(&server).map(Query::Restart), asker);
+            }
         };
         let _ = asker.send(answer);
     }
@@ -69,7 +75,8 @@ impl Engine {
             ..problem
         });
         self.status.config_error = loaded.as_ref().err().map(Problem::to_string);
-        let settings = loaded.inspect_err(|problem| tracing::warn!("the config is unchanged: {problem}"))?;
+        let settings =
+            loaded.inspect_err(|problem| tracing::warn!("the config is unchanged: {problem}"))?;
         if (&settings.config, &settings.secrets) != (&old.config, &old.secrets) {
             tracing::info!("the config was read again");
             self.configure(Arc::new(settings));
@@ -82,10 +89,12 @@ impl Engine {
         let mut status = Status { daemon, servers: self.router.status(Instant::now()) };
         // Reading every process's memory takes too long for the loop.
         tokio::task::spawn_blocking(move || {
-            let pids: Vec<_> = status.servers.iter().flat_map(|server| server.pids.clone()).collect();
+            let pids: Vec<_> =
+                status.servers.iter().flat_map(|server| server.pids.clone()).collect();
             let mut memory = tree_memory(&pids).into_iter();
             for server in &mut status.servers {
-                server.memory_bytes = memory.by_ref().take(server.pids.len()).flatten().reduce(|a, b| a + b);
+                server.memory_bytes =
+                    memory.by_ref().take(server.pids.len()).flatten().reduce(|a, b| a + b);
             }
             let _ = asker.send(Ok(json!(status)));
         });

@@ -210,7 +210,8 @@ fn new_router(home: &Home, budget: &Gauge) -> Router {
 
 fn configured(router: &Router, home: &Home, settings: Arc<Settings>) -> Event {
     let unknown = settings.config.servers.iter().filter(|it| router.wants_listing(&settings, it));
-    let cached: HashMap<_, _> =
-        unknown.filter_map(|it| Some((it.name.clone(), disk::load_listing(home, &it.name)?))).collect();
+    let cached: HashMap<_, _> = unknown
+        .filter_map(|it| Some((it.name.clone(), disk::load_listing(home, &it.name)?)))
+        .collect();
     Event::Configured { settings, cached }
 }

@@ -45,7 +45,11 @@ impl Saver {
             let (jobs, waiting) = mpsc::channel();
             let home = self.home.clone();
             let work = move || waiting.into_iter().for_each(|job| run(job, &home));
-            self.thread = std::thread::Builder::new().name("save".into()).spawn(work).ok().map(|it| (jobs, it));
+            self.thread = std::thread::Builder::new()
+                .name("save".into())
+                .spawn(work)
+                .ok()
+                .map(|it| (jobs, it));
         }
         match &self.thread {
             Some((jobs, _)) => drop(jobs.send(job)),
@@ -56,7 +60,9 @@ impl Saver {
 
 fn run(job: Job, home: &Home) {
     // A home that was deleted stays deleted.
-    if home.state.exists() && let Err(problem) = job(home) {
+    if home.state.exists()
+        && let Err(problem) = job(home)
+    {
         tracing::warn!("{problem}");
     }
 }
