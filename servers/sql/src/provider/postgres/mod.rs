@@ -1,0 +1,181 @@
+//! PostgreSQL: one statement in a read-only transaction that is rolled back.
+
+mod functions;
+mod target;
+mod tls;
+
+use std::error::Error as _;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt};
+use tokio::time::timeout;
+use tokio_postgres::error::{ErrorPosition, Severity};
+use tokio_postgres::types::Type;
+use tokio_postgres::{Client, SimpleQueryMessage};
+use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use functions::vet as vet_functions;
+pub use target::Target;
+
+use crate::catalog::Queries;
+use crate::error::{self, Result, ToolError};
+use crate::rows::{Cell, Rows};
+
+pub const QUERIES: Queries = Queries {
+    tables: include_str!("tables.sql"),
+    relations: include_str!("relations.sql"),
+    relatives: Some(include_str!("relatives.sql")),
+    keys: include_str!("keys.sql"),
+};
+
+/// The guard's lexer relies on the first setting. The `SELECT` takes a snapshot, after which the
+/// transaction can no longer be made writable; it also lets the unchecked bytes of a SQL_ASCII
+/// database through, which would otherwise fail the whole query.
+const BEGIN: &str = "BEGIN READ ONLY; SET LOCAL standard_conforming_strings = on; \
+    SET LOCAL bytea_output = hex; SET LOCAL extra_float_digits = 3; \
+    SELECT pg_catalog.set_config('client_encoding', 'SQL_ASCII', true) \
+    WHERE pg_catalog.current_setting('server_encoding') = 'SQL_ASCII'";
+
+/// Advisory locks outlive a transaction.
+const ROLLBACK: &str = "ROLLBACK; SELECT pg_catalog.pg_advisory_unlock_all()";
+
+/// Skipping a short remainder is cheaper than cancelling and connecting again.
+const SKIP_AT_MOST: Duration = Duration::from_millis(10);
+
+/// The database's own timeout is for when this process is gone, so it comes later than ours.
+const BACKSTOP: Duration = Duration::from_secs(5);
+
+pub struct Session {
+    client: Client,
+    tls: MakeRustlsConnect,
+    /// Whether the server may still be working on a query.
+    running: bool,
+    _connection: AbortOnDropHandle<std::result::Result<(), tokio_postgres::Error>>,
+}
+
+impl Target {
+    pub async fn connect(&self) -> Result<Session> {
+        let (client, connection) =
+            timeout(self.connect_timeout, self.config.connect(self.tls.clone()))
+                .await
+                .map_err(|_| error::unreachable("PostgreSQL did not answer in time."))?
+                .map_err(|error| lost(&error))?;
+        let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
+        Ok(Session { client, tls: self.tls.clone(), running: false, _connection })
+    }
+}
+
+impl Session {
+    pub async fn begin(&mut self, limit: Duration) -> Result<()> {
+        let limit = (limit + BACKSTOP).as_millis();
+        let begin = format!("{BEGIN}; SET LOCAL statement_timeout = {limit}");
+        self.client.batch_execute(&begin).await.map_err(|error| lost(&error))
+    }
+
+    pub async fn finish(&mut self) -> bool {
+        if self.running {
+            // A late cancellation could hit the next query, so this connection is not used again.
+            let _ = self.client.cancel_token().cancel_query(self.tls.clone()).await;
+            return false;
+        }
+        self.client.batch_execute(ROLLBACK).await.is_ok()
+    }
+
+    /// Columns that are not text read as NULL.
+    pub async fn fetch(&mut self, sql: &str, parameters: &[String]) -> Result<Rows> {
+        let typed: Vec<_> = parameters.iter().map(|value| (value as _, Type::TEXT)).collect();
+        self.running = true;
+        let found = self.client.query_typed(sql, &typed).await;
+        self.running = false;
+        let found = found.map_err(failure)?;
+        let mut rows = Rows::unlimited();
+        rows.set_columns(found.iter().take(1).flat_map(|row| row.columns()).map(|it| it.name()))?;
+        for row in &found {
+            let text = |index| row.try_get::<_, &str>(index).ok();
+            let cell = |index| text(index).map_or(Cell::Null, |text| Cell::Text(text.into()));
+            let _ = rows.push((0..row.len()).map(cell));
+        }
+        Ok(rows)
+    }
+
+    pub async fn stream(&mut self, sql: &str, mut rows: Rows) -> Result<Rows> {
+        self.running = true;
+        let complete = self.read(sql, &mut rows).await;
+        self.running = complete == Ok(false);
+        complete.map(|_| rows)
+    }
+
+    /// Says whether the server has sent all of its answer.
+    async fn read(&self, sql: &str, rows: &mut Rows) -> Result<bool> {
+        // Preparing refuses a second statement and tells the types. The simple protocol then has
+        // the server print each value, so that every type, an extension's too, reads as in psql.
+        let statement = self.client.prepare(sql).await.map_err(failure)?;
+        let columns = statement.columns();
+        if columns.is_empty() {
+            return Err(error::database("the statement returns no columns"));
+        }
+        rows.set_columns(columns.iter().map(|column| column.name()))?;
+        let mut messages = pin!(self.client.simple_query_raw(sql).await.map_err(failure)?);
+        while let Some(message) = messages.try_next().await.map_err(failure)? {
+            let SimpleQueryMessage::Row(row) = message else { continue };
+            if !row.columns().iter().map(|it| it.name()).eq(columns.iter().map(|it| it.name())) {
+                return Err(error::database("the columns changed while the query ran"));
+            }
+            let cells =
+                columns.iter().enumerate().map(|(index, column)| match row.try_get(index) {
+                    Ok(Some(text)) => cell(text, column.type_()),
+                    Ok(None) => Cell::Null,
+                    Err(_) => Cell::Text("\u{FFFD} (not UTF-8)".into()),
+                });
+            if !rows.push(cells) {
+                let skip = async { while let Some(Ok(_)) = messages.next().await {} };
+                return Ok(timeout(SKIP_AT_MOST, skip).await.is_ok());
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn cell<'a>(text: &'a str, data_type: &Type) -> Cell<'a> {
+    let typed = match *data_type {
+        Type::BOOL => Some(Cell::Bool(text == "t")),
+        Type::INT2 | Type::INT4 | Type::INT8 | Type::OID => text.parse().ok().map(Cell::Integer),
+        Type::FLOAT4 | Type::FLOAT8 => text.parse().ok().map(Cell::Float),
+        Type::BYTEA => Some(Cell::Text(text.replacen("\\x", "0x", 1).into())),
+        _ => None,
+    };
+    typed.unwrap_or(Cell::Text(text.into()))
+}
+
+fn failure(error: tokio_postgres::Error) -> ToolError {
+    let Some(report) =
+        error.as_db_error().filter(|it| it.parsed_severity() == Some(Severity::Error))
+    else {
+        return lost(&error);
+    };
+    let place = match report.position() {
+        Some(ErrorPosition::Original(at)) => format!(" (at character {at})"),
+        _ => String::new(),
+    };
+    let mut failure = error::database(format!("{}{place}", report.message()));
+    if let Some(hint) = report.hint() {
+        failure.hint = hint.to_owned();
+    }
+    failure
+}
+
+fn lost(error: &tokio_postgres::Error) -> ToolError {
+    let reason = match (error.as_db_error(), error.source()) {
+        (Some(report), _) => report.message().to_owned(),
+        (None, Some(cause)) => format!("{error}: {cause}"),
+        (None, None) => error.to_string(),
+    };
+    if reason.contains("unsupported authentication method") {
+        return error::unreachable(
+            "the server asks for Kerberos (GSSAPI) or SSPI login, which is not supported.",
+        );
+    }
+    error::unreachable(format!("{reason}."))
+}

@@ -1,0 +1,63 @@
+//! Finds the file in a SQLite connection string. Whatever it says about modes is ignored.
+
+use std::path::PathBuf;
+
+use crate::provider::options::{Options, percent_decode, split_scheme};
+
+#[derive(Clone)]
+pub struct Target {
+    pub path: PathBuf,
+}
+
+impl Target {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let not_sqlite = "names no SQLite file; write `Data Source=FILE`, or set MCPSQL_PROVIDER";
+        let is_ado = text.split_once('=').is_some_and(|(key, _)| !key.contains(['/', '.', ':']));
+        let mut location = if text.is_empty() { "demo.db" } else { text }.to_owned();
+        if is_ado {
+            let mut options = Options::from_ado(text)?;
+            if options.take("password pwd").is_some() {
+                return Err("has a Password, but encrypted SQLite files are not supported; \
+                            for another database, set MCPSQL_PROVIDER"
+                    .into());
+            }
+            location = options.take("datasource filename").ok_or(not_sqlite)?;
+        }
+        let url_path = |url: &str| percent_decode(url.split('?').next().unwrap_or(url));
+        let path = match split_scheme(&location) {
+            Some((scheme, rest)) if ["sqlite", "sqlite3", "file"].contains(&scheme.as_str()) => {
+                url_path(rest.strip_prefix("localhost/").map_or(rest, |_| &rest[9..]))
+            }
+            Some(_) => return Err(not_sqlite.into()),
+            None => match location.split_once(':') {
+                Some(("file" | "sqlite", rest)) => url_path(rest),
+                _ => location,
+            },
+        };
+        let path = match (path.strip_prefix("~/"), std::env::home_dir()) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => path.into(),
+        };
+        // SQLite gives no special meaning to an absolute path, as it does to `:memory:` or `file:`.
+        Ok(Self { path: std::path::absolute(path).map_err(|_| not_sqlite)? })
+    }
+
+    /// Enough to recognise the file by, and never what might be part of a secret.
+    pub fn label(&self) -> String {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        if name.contains(['=', ';', '@', ':']) { "the file".into() } else { format!("`{name}`") }
+    }
+
+    pub fn wal_path(&self) -> PathBuf {
+        let mut path = self.path.canonicalize().unwrap_or(self.path.clone()).into_os_string();
+        path.push("-wal");
+        path.into()
+    }
+
+    /// A URI that opens the file without the lock files that WAL mode would create.
+    pub fn immutable_uri(&self) -> String {
+        let bytes = self.path.as_os_str().as_encoded_bytes().iter();
+        let path: String = bytes.map(|byte| format!("%{byte:02X}")).collect();
+        format!("file:{path}?immutable=1")
+    }
+}
