@@ -144,9 +144,8 @@ impl TableList {
 pub async fn describe(session: &mut Session, policy: &Policy, table: Table) -> Result<Description> {
     let snapshot = Snapshot::of_table(session, &table).await?;
     let relation = snapshot.relations.iter().find(|relation| relation.table == table);
-    let relation = relation.filter(|it| !it.columns.is_empty()).ok_or_else(|| {
-        error::database(format!("`{}` has no readable columns; it may be broken", table.name))
-    })?;
+    let relation = relation
+        .ok_or_else(|| error::database(format!("`{}` has no readable columns", table.name)))?;
     let (mut primary_key, mut foreign_keys, mut indexes) = (Vec::new(), Vec::new(), Vec::new());
     for Key { kind, name, columns, target_schema, target_table, target_columns } in
         catalog::keys(session, &table).await?

@@ -1,5 +1,6 @@
 //! The guard: decides from the text alone whether SQL is one SELECT that only reads.
 
+mod gaps;
 mod lexer;
 mod outline;
 mod words;
@@ -8,7 +9,7 @@ use sqlparser::ast::Query;
 use sqlparser::dialect::{MsSqlDialect, PostgreSqlDialect, SQLiteDialect};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token as ParserToken, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Token as ParserToken, Tokenizer};
 
 pub use lexer::{Kind, Token, in_context, lex};
 pub use outline::{Item, Outline, Source, Star};
@@ -57,7 +58,7 @@ fn parse(plain: &str, tokens: &[Token], dialect: Dialect) -> Result<Box<Query>> 
         .tokenize_with_location()
         .map_err(|error| cannot_analyse(&error.to_string()))?;
     input.retain(|it| !matches!(it.token, ParserToken::Whitespace(_) | ParserToken::SemiColon));
-    drop_planner_hints(&mut input, dialect);
+    gaps::bridge(&mut input, dialect);
     let mut parser = Parser::new(grammar)
         .with_recursion_limit(4 * words::MAX_NESTING)
         .with_tokens_with_locations(input);
@@ -71,33 +72,6 @@ fn parse(plain: &str, tokens: &[Token], dialect: Dialect) -> Result<Box<Query>> 
         Err(ParserError::RecursionLimitExceeded) => "it nests too deeply".to_owned(),
     };
     Err(words::first_write(tokens).map_or_else(|| cannot_analyse(&problem), words::not_allowed))
-}
-
-/// Hides from the parser hints that it lacks, and that can name no table and call nothing.
-fn drop_planner_hints(input: &mut Vec<TokenWithSpan>, dialect: Dialect) {
-    let is = |input: &[TokenWithSpan], at: usize, list: &str| {
-        input.get(at).is_some_and(|it| listed(list, &it.token.to_string().to_ascii_uppercase()))
-    };
-    let mut at = 1;
-    while at < input.len() {
-        let length = match dialect {
-            Dialect::Sqlite if is(input, at - 1, "AS") => {
-                let not = usize::from(is(input, at, "NOT"));
-                let found = is(input, at + not, "MATERIALIZED") && is(input, at + not + 1, "(");
-                if found { not + 1 } else { 0 }
-            }
-            Dialect::SqlServer if is(input, at, "OPTION") && is(input, at + 1, "(") => {
-                let queries = (at..input.len()).any(|index| is(input, index, "SELECT"));
-                if !queries && is(input, input.len() - 1, ")") { input.len() - at } else { 0 }
-            }
-            Dialect::SqlServer if is(input, at, "HASH LOOP MERGE") => usize::from(
-                is(input, at - 1, "INNER OUTER LEFT RIGHT FULL") && is(input, at + 1, "JOIN"),
-            ),
-            _ => 0,
-        };
-        input.drain(at..at + length);
-        at += 1;
-    }
 }
 
 fn cannot_analyse(problem: &str) -> ToolError {

@@ -57,8 +57,8 @@ fn depth_is_analysed_or_refused_without_exhausting_the_stack() {
         ] {
             assert_eq!(analyse(&sql, dialect).err(), None);
         }
-        for sql in [nested("(", 101), format!("SELECT {}1", "NOT ".repeat(4_900))] {
-            assert!(analyse(&sql, dialect).unwrap_err().message.contains("nest"));
-        }
+        assert!(analyse(&nested("(", 101), dialect).unwrap_err().message.contains("100 deep"));
+        let negations = format!("SELECT {}1", "NOT ".repeat(4_900));
+        assert!(analyse(&negations, dialect).unwrap_err().message.contains("cannot be analysed"));
     }
 }

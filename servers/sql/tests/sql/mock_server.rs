@@ -7,16 +7,22 @@ use mssql_mock_tds::{
     Row, SqlDataType,
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
 pub const LOOPBACK: &str = "127.0.0.1:0";
 
+const SQL_BATCH: u8 = 1;
+const RPC: u8 = 3;
+const ATTENTION: u8 = 6;
+const LOGIN: u8 = 16;
+const PRELOGIN: u8 = 18;
+const TLS_RECORDS: std::ops::RangeInclusive<u8> = 20..=23;
+
 pub struct Mock {
-    /// The mock itself, which a TLS client must use.
     pub port: u16,
-    pub relay_port: u16,
     pub logins: Arc<tokio::sync::Mutex<ConnectionStore>>,
     registry: Arc<tokio::sync::Mutex<QueryRegistry>>,
     sent: Arc<Mutex<Vec<String>>>,
@@ -34,8 +40,7 @@ impl Mock {
         let server = runtime.block_on(server).unwrap();
         let relay = runtime.block_on(TcpListener::bind(LOOPBACK)).unwrap();
         let mock = Self {
-            port: server.local_addr().port(),
-            relay_port: relay.local_addr().unwrap().port(),
+            port: relay.local_addr().unwrap().port(),
             logins: server.connection_store(),
             registry: server.query_registry(),
             sent: Arc::default(),
@@ -56,7 +61,7 @@ impl Mock {
     pub fn connection_string(&self) -> String {
         format!(
             "Server=tcp:127.0.0.1,{};User Id=reader;Password=hunter2;Encrypt=disable",
-            self.relay_port
+            self.port
         )
     }
 
@@ -81,26 +86,45 @@ impl Mock {
 }
 
 async fn pass_on(mut client: TcpStream, mut server: TcpStream, sent: Arc<Mutex<Vec<String>>>) {
-    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
-        (client.split(), server.split());
-    let requests = async {
-        let mut header = [0; 8];
-        while from_client.read_exact(&mut header).await.is_ok() {
-            let mut body = vec![0; usize::from(u16::from_be_bytes([header[2], header[3]])) - 8];
-            from_client.read_exact(&mut body).await.unwrap();
-            sent.lock().unwrap().extend(match header[0] {
-                1 => mssql_mock_tds::protocol::parse_sql_batch(&body).ok(),
-                3 => Some("RPC".into()),
-                6 => Some("ATTENTION".into()),
-                16 => Some("LOGIN".into()),
-                _ => None,
-            });
-            to_server.write_all(&[&header[..], &body].concat()).await.unwrap();
+    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+    let requests = copy_packets(from_client, to_server, |kind, body| {
+        sent.lock().unwrap().extend(match *kind {
+            SQL_BATCH => mssql_mock_tds::protocol::parse_sql_batch(body).ok(),
+            RPC => Some("RPC".into()),
+            ATTENTION => Some("ATTENTION".into()),
+            LOGIN => Some("LOGIN".into()),
+            _ => None,
+        });
+    });
+    // The mock sends its TLS handshake in result packets, and tiberius takes only pre-login ones.
+    let responses = copy_packets(from_server, to_client, |kind, body| {
+        if body.first().is_some_and(|first| TLS_RECORDS.contains(first)) {
+            *kind = PRELOGIN;
         }
-    };
+    });
     tokio::select! {
-        () = requests => {}
-        _ = tokio::io::copy(&mut from_server, &mut to_client) => {}
+        _ = requests => {}
+        _ = responses => {}
+    }
+}
+
+/// Copies TDS packets by way of `inspect`, and bare bytes once the stream is encrypted.
+async fn copy_packets(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    inspect: impl Fn(&mut u8, &[u8]),
+) -> std::io::Result<u64> {
+    let mut header = [0; 8];
+    loop {
+        from.read_exact(&mut header).await?;
+        if TLS_RECORDS.contains(&header[0]) {
+            to.write_all(&header).await?;
+            return tokio::io::copy(&mut from, &mut to).await;
+        }
+        let mut body = vec![0; usize::from(u16::from_be_bytes([header[2], header[3]])) - 8];
+        from.read_exact(&mut body).await?;
+        inspect(&mut header[0], &body);
+        to.write_all(&[&header[..], &body].concat()).await?;
     }
 }
 

@@ -94,7 +94,7 @@ fn timeout_cancellation_and_truncation_send_an_attention_and_roll_back() {
 fn a_lost_connection_is_replaced_and_a_redirect_is_followed() {
     let mock = Mock::plain();
     let gateway =
-        Mock::start(MockTdsServer::new_with_redirection(LOOPBACK, "127.0.0.1", mock.relay_port));
+        Mock::start(MockTdsServer::new_with_redirection(LOOPBACK, "127.0.0.1", mock.port));
     let mut server = serve("sqlserver", &gateway.connection_string(), &[]);
     for _ in 0..2 {
         assert_eq!(server.rows("SELECT 1"), json!([[1]]));

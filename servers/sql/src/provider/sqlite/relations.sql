@@ -23,7 +23,6 @@ FROM (
 ) AS wanted
 CROSS JOIN pragma_table_list AS t ON t.name = wanted.actual AND t.schema = 'main'
 LEFT JOIN sqlite_schema AS s ON s.name = t.name AND s.type IN ('table', 'view')
--- A view over a dropped table has no columns, and asking for them is an error.
-LEFT JOIN pragma_table_xinfo(CASE WHEN t.ncol > 0 THEN t.name END) AS c ON c.hidden <> 1
+INNER JOIN pragma_table_xinfo(t.name) AS c ON c.hidden <> 1
 WHERE lower(wanted.name) IN (SELECT value FROM json_each(?1))
 ORDER BY wanted.name, c.cid
