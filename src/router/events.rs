@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use hyper::HeaderMap;
 use serde_json::Value;
 
 use crate::catalogue::{Listing, Owned};
@@ -45,11 +46,21 @@ pub struct Peer {
     pub revision: Option<Revision>,
     /// It makes one request and leaves, so `scope = "client"` goes by `caller` instead.
     pub transient: bool,
+    /// The `Mcp-Param-*` headers of its one request, where the transport demands them.
+    pub mirrored: Option<HeaderMap>,
 }
 
 impl Peer {
     pub fn local(view: View, cwd: Option<PathBuf>) -> Self {
-        Self { caller: LOCAL.into(), view, cwd, ip: None, revision: None, transient: false }
+        Self {
+            caller: LOCAL.into(),
+            view,
+            cwd,
+            ip: None,
+            revision: None,
+            transient: false,
+            mirrored: None,
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use crate::catalogue::{Kind, Route};
 use crate::text::clip;
 use crate::wire::{
     Code, Failure, Fault, Frame, Id, Incoming, Message, Object, Rejected, Revision, RpcError, meta,
+    mirror,
 };
 
 /// What becomes of a request that is not refused.
@@ -235,8 +236,12 @@ impl Router {
                 self.links.server(&request.peer.caller, &name),
             ),
         };
-        let is_listed = is_named && self.catalogue.entry(kind, view, &name).is_some();
-        if !is_listed && let Some(disposal) = self.undiscovered(view, kind, &name, route.is_some())
+        let entry = is_named.then(|| self.catalogue.entry(kind, view, &name)).flatten();
+        if let (Kind::Tools, Some(tool), Some(headers)) = (kind, entry, &request.peer.mirrored) {
+            mirror::check_arguments(&tool.json, &request.params, headers)?;
+        }
+        if entry.is_none()
+            && let Some(disposal) = self.undiscovered(view, kind, &name, route.is_some())
         {
             return Ok(disposal);
         }

@@ -8,6 +8,7 @@ mod frame;
 mod gauge;
 mod lines;
 mod message;
+pub mod mirror;
 mod object;
 mod revision;
 mod scan;

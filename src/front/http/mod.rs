@@ -2,8 +2,8 @@
 
 mod access;
 mod body;
+mod headers;
 pub mod listener;
-mod mirror;
 pub mod origin;
 mod refusal;
 mod reply;

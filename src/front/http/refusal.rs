@@ -42,6 +42,12 @@ impl Refusal {
     }
 }
 
+impl From<RpcError> for Refusal {
+    fn from(error: RpcError) -> Self {
+        Self::of(StatusCode::BAD_REQUEST, error)
+    }
+}
+
 impl From<&Rejected> for Refusal {
     fn from(rejected: &Rejected) -> Self {
         let status = match rejected.fault {

@@ -9,7 +9,8 @@ use axum::response::{IntoResponse, Response};
 use super::access::Caller;
 use super::reply::{self, Accepts, COMMENT, Feed};
 use super::session::{Session, Transport};
-use super::{Refusal, body, mirror};
+use super::{Refusal, body, headers};
+use crate::router::Peer;
 use crate::wire::{Frame, Id, Incoming, Object, Revision, RpcError, meta};
 
 const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -25,15 +26,17 @@ pub async fn post(caller: Caller, request: Request) -> Result<Response, Refusal>
     };
     let meta = params.and_then(|params| params.object("_meta")).unwrap_or_default();
     let answering = |refusal: Refusal| refusal.answering(ids.first());
-    let revision = mirror::revision(headers, &meta).map_err(answering)?;
+    let revision = headers::revision(headers, &meta).map_err(|it| answering(it.into()))?;
     let accepts = || Accepts::of(headers, method == "subscriptions/listen").map_err(answering);
 
     if revision.is_some_and(Revision::is_stateless) {
         return match (&incoming, params) {
             (_, Some(params)) => {
-                mirror::check(headers, method, params).map_err(answering)?;
+                let mirrored = headers::stateless(headers, method, params);
+                let mirrored = Some(mirrored.map_err(|it| answering(it.into()))?);
+                let peer = Peer { mirrored, ..caller.peer(revision, true) };
                 let accepts = accepts()?;
-                alone(caller, revision, incoming, accepts, |code| status(code, &meta)).await
+                alone(caller, peer, incoming, accepts, |code| status(code, &meta)).await
             }
             (Incoming::Frame(Frame::Notification { .. }), _) => Ok(accepted()),
             _ => Err(Refusal::bad_request("In this revision, a POST holds exactly one request.")),
@@ -57,8 +60,8 @@ pub async fn post(caller: Caller, request: Request) -> Result<Response, Refusal>
         None if matches!(incoming, Incoming::Frame(Frame::Response { .. })) => Err(no_session()),
         None if ids.is_empty() => Ok(accepted()),
         None => {
-            let accepts = accepts()?;
-            alone(caller, revision, incoming, accepts, |_| StatusCode::OK).await
+            let (accepts, peer) = (accepts()?, caller.peer(revision, true));
+            alone(caller, peer, incoming, accepts, |_| StatusCode::OK).await
         }
     }
 }
@@ -77,12 +80,12 @@ pub async fn delete(caller: Caller, headers: HeaderMap) -> Result<StatusCode, Re
 /// A client for this one POST. Hanging up cancels its request.
 async fn alone(
     caller: Caller,
-    revision: Option<Revision>,
+    peer: Peer,
     incoming: Incoming,
     accepts: Accepts,
     status: impl FnOnce(i64) -> StatusCode,
 ) -> Result<Response, Refusal> {
-    let (connection, inbox) = caller.front.hub.connect(caller.peer(revision, true)).await;
+    let (connection, inbox) = caller.front.hub.connect(peer).await;
     connection.submit(incoming).await;
     let feed = Feed::for_request(inbox, caller.grant, connection);
     feed.respond(accepts, status, || Some(cut_off())).await
@@ -147,7 +150,7 @@ fn named_session(caller: &Caller, headers: &HeaderMap) -> Result<Option<Arc<Sess
 }
 
 fn required_session(caller: &Caller, headers: &HeaderMap) -> Result<Arc<Session>, Refusal> {
-    mirror::revision(headers, &Object::default())?;
+    headers::revision(headers, &Object::default())?;
     named_session(caller, headers)?.ok_or_else(|| {
         let message = "Without an Mcp-Session-Id header, only POST is served here.";
         Refusal::new(StatusCode::METHOD_NOT_ALLOWED, message)

@@ -1,27 +1,11 @@
-//! The parts of a request that the stateless era repeats in HTTP headers.
+//! The headers that a stateless request to a remote server needs.
 
 use std::collections::HashMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use bytes::Bytes;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use serde_json::Value;
+use reqwest::header::HeaderMap;
 
 use crate::wire::Object;
-
-const ANNOTATION: &str = "x-mcp-header";
-/// Keywords whose keys are names that the schema's author chose.
-const SCHEMA_MAPS: [&str; 5] =
-    ["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"];
-/// Keywords that hold data and no schema.
-const DATA: [&str; 4] = ["const", "default", "enum", "examples"];
-
-/// An argument that is repeated in a header.
-#[derive(Debug)]
-struct Mirror {
-    header: HeaderName,
-    path: Vec<String>,
-}
+use crate::wire::mirror::{self, ANNOTATION, Mirror, encode, is_annotated};
 
 /// The mirrored arguments of each tool that has any.
 #[derive(Debug, Default)]
@@ -31,7 +15,6 @@ impl Mirrors {
     /// Reads a page of `tools/list`, and takes out the tools whose annotations are invalid, as the
     /// specification demands. Gives a line for the log about each of those.
     pub fn learn(&mut self, page: &mut Object, is_first_page: bool) -> Vec<String> {
-        let is_annotated = |json: &Bytes| memchr::memmem::find(json, b"x-mcp-header").is_some();
         let listed = page.get("tools").filter(|it| !self.0.is_empty() || is_annotated(it));
         let Some(mut tools) = listed.and_then(Object::elements) else { return Vec::new() };
         if is_first_page && page.text("nextCursor").is_none() {
@@ -42,14 +25,13 @@ impl Mirrors {
             let fields = Object::parse(tool).unwrap_or_default();
             let Some(name) = fields.text("name") else { return true };
             self.0.remove(&name);
-            let schema = if is_annotated(tool) { fields.read("inputSchema") } else { None };
-            let mut mirrors = Vec::new();
-            if let Err(fault) = collect(&schema.unwrap_or(Value::Null), Some(&[]), &mut mirrors) {
-                complaints.push(format!("tool {name:?} is left out: its {ANNOTATION} {fault}"));
-                return false;
-            }
-            if !mirrors.is_empty() {
-                self.0.insert(name, mirrors);
+            match Mirror::all_of(tool) {
+                Ok(mirrors) if mirrors.is_empty() => {}
+                Ok(mirrors) => drop(self.0.insert(name, mirrors)),
+                Err(fault) => {
+                    complaints.push(format!("tool {name:?} is left out: its {ANNOTATION} {fault}"));
+                    return false;
+                }
             }
             true
         });
@@ -61,99 +43,21 @@ impl Mirrors {
 
     pub fn add_headers(&self, method: &str, params: &Object, headers: &mut HeaderMap) {
         headers.insert("mcp-method", encode(method));
-        let name = match method {
-            "tools/call" | "prompts/get" => params.text("name"),
-            "resources/read" => params.text("uri"),
-            "tasks/get" | "tasks/update" | "tasks/cancel" => params.text("taskId"),
-            _ => None,
-        };
-        let Some(name) = name else { return };
+        let Some(name) = mirror::name(method, params) else { return };
         headers.insert("mcp-name", encode(&name));
         let Some(mirrors) = self.0.get(&name).filter(|_| method == "tools/call") else { return };
         let arguments = params.object("arguments").unwrap_or_default();
         for mirror in mirrors {
-            if let Some(value) = argument(&arguments, &mirror.path) {
+            if let Some(value) = mirror.value(&arguments) {
                 headers.insert(mirror.header.clone(), encode(&value));
             }
         }
     }
 }
 
-/// `path` is `None` where anything but `properties` led to this schema.
-fn collect(
-    schema: &Value,
-    path: Option<&[String]>,
-    found: &mut Vec<Mirror>,
-) -> Result<(), &'static str> {
-    if let Value::Array(schemas) = schema {
-        return schemas.iter().try_for_each(|schema| collect(schema, None, found));
-    }
-    for (keyword, value) in schema.as_object().into_iter().flatten() {
-        if keyword == ANNOTATION {
-            let path = path.filter(|it| !it.is_empty()).ok_or("is not on a plain property")?;
-            let header = header_for(value, &schema["type"])?;
-            if found.iter().any(|mirror| mirror.header == header) {
-                return Err("names one header twice");
-            }
-            found.push(Mirror { header, path: path.into() });
-        } else if SCHEMA_MAPS.contains(&keyword.as_str()) {
-            let path = path.filter(|_| keyword == "properties");
-            for (name, schema) in value.as_object().into_iter().flatten() {
-                let path = path.map(|path| [path, std::slice::from_ref(name)].concat());
-                collect(schema, path.as_deref(), found)?;
-            }
-        } else if !DATA.contains(&keyword.as_str()) {
-            collect(value, None, found)?;
-        }
-    }
-    Ok(())
-}
-
-fn header_for(annotation: &Value, kind: &Value) -> Result<HeaderName, &'static str> {
-    let is_primitive = |it: &Value| ["string", "integer", "boolean"].iter().any(|kind| it == kind);
-    let fits = match kind {
-        Value::Null => true,
-        Value::Array(kinds) => kinds.iter().all(|kind| is_primitive(kind) || kind == "null"),
-        kind => is_primitive(kind),
-    };
-    if !fits {
-        return Err("is on a property that is no string, integer or boolean");
-    }
-    let name = annotation.as_str().filter(|name| !name.is_empty());
-    let header = name.and_then(|name| format!("mcp-param-{name}").parse().ok());
-    header.ok_or("is not a header name")
-}
-
-fn argument(object: &Object, path: &[String]) -> Option<String> {
-    let (key, rest) = path.split_first()?;
-    if !rest.is_empty() {
-        return argument(&object.object(key)?, rest);
-    }
-    let json = object.get(key)?;
-    match json.first()? {
-        b'"' => object.text(key),
-        b'{' | b'[' | b'n' => None,
-        _ => {
-            let text = str::from_utf8(json).ok()?;
-            // `42.0` and `4.2e1` are integers too.
-            let spelled_out = text.parse::<f64>().ok().filter(|_| text.contains(['.', 'e', 'E']));
-            Some(spelled_out.map_or(text.into(), |number| number.to_string()))
-        }
-    }
-}
-
-fn encode(text: &str) -> HeaderValue {
-    let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
-        && text.trim() == text
-        && !(text.starts_with("=?base64?") && text.ends_with("?="));
-    let value =
-        if is_plain { text.into() } else { format!("=?base64?{}?=", BASE64_STANDARD.encode(text)) };
-    HeaderValue::try_from(value).unwrap_or(HeaderValue::from_static(""))
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
