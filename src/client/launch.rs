@@ -13,6 +13,7 @@ use crate::home::Home;
 use crate::os::detach::{installed_binary, spawn_detached};
 use crate::problem::{Context, Problem, Result};
 use crate::supervisor::environment::is_safe;
+use crate::systemd;
 
 /// A new daemon may first wait for the last one to finish its calls; it has its own deadline.
 const LAUNCH_TIMEOUT: Duration = Duration::from_secs(600);
@@ -46,6 +47,12 @@ fn wait_for_turn(home: &Home) -> Option<File> {
 }
 
 fn start(home: &Home) -> Result<()> {
+    if let Some(service) = systemd::installed(home) {
+        return Err(Problem::new("the mcpvisor service is installed but not running").hint(format!(
+            "Run `{}`, or `mcpvisor service uninstall` to do without it.",
+            service.command("restart")
+        )));
+    }
     let binary = installed_binary().cannot("find mcpvisor's own binary")?;
     let spawn = || {
         let (ours, theirs) = UnixStream::pair()?;

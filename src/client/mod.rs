@@ -110,9 +110,10 @@ fn means_absent(error: &io::Error) -> bool {
 
 fn silent(home: &Home) -> Problem {
     let problem = Problem::new(format!("the daemon did not answer within {WELCOME_TIMEOUT:?}"));
-    problem.hint(match lock_holder(home) {
-        Some(pid) => format!("If it is frozen, end it with `kill -9 {pid}`."),
-        None => "If it runs as a service, `systemctl --user status mcpvisor` says why.".into(),
+    problem.hint(match (crate::systemd::installed(home), lock_holder(home)) {
+        (Some(service), _) => format!("`{}` says why.", service.command("status")),
+        (None, Some(pid)) => format!("If it is frozen, end it with `kill -9 {pid}`."),
+        (None, None) => format!("Something else may listen on {}.", home.socket().display()),
     })
 }
 

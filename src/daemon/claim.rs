@@ -4,7 +4,7 @@ use std::fs::{self, File, Permissions, TryLockError};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::client::lock_holder;
 use crate::config::Settings;
@@ -20,18 +20,25 @@ const RETRY: Duration = Duration::from_millis(10);
 #[derive(Clone)]
 pub struct Owned {
     pub path: PathBuf,
-    identity: (u64, u64),
+    identity: Identity,
+}
+
+/// With the time of birth, since the inode of a deleted file is soon used again.
+type Identity = (u64, u64, Option<SystemTime>);
+
+fn identity(file: &fs::Metadata) -> Identity {
+    (file.dev(), file.ino(), file.created().ok())
 }
 
 impl Owned {
     pub fn new(path: PathBuf) -> Result<Self> {
         let found = fs::metadata(&path).cannot(format_args!("find {}", path.display()))?;
-        Ok(Self { path, identity: (found.dev(), found.ino()) })
+        Ok(Self { path, identity: identity(&found) })
     }
 
     pub fn is_lost(&self) -> bool {
         match fs::metadata(&self.path) {
-            Ok(found) => (found.dev(), found.ino()) != self.identity,
+            Ok(found) => identity(&found) != self.identity,
             Err(error) => error.kind() == std::io::ErrorKind::NotFound,
         }
     }

@@ -1,6 +1,7 @@
 //! The daemon's socket: shims and commands of the same user.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -28,9 +29,10 @@ const LAST_WORDS: Duration = Duration::from_secs(5);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Accepts until the daemon begins to stop. `writers` ends when every client has had its replies.
-pub async fn serve(listener: UnixListener, hub: Hub, writers: TaskTracker) {
+/// Unless `is_configured`, clients are told what is wrong with the config until it loads.
+pub async fn serve(listener: UnixListener, hub: Hub, writers: TaskTracker, is_configured: bool) {
     let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    let front = Arc::new(Front { hub, writers, clients: Semaphore::new(MAX_CLIENTS) });
+    let front = Arc::new(Front { hub, writers, clients: Semaphore::new(MAX_CLIENTS), is_configured: is_configured.into() });
     let mut is_failing = false;
     while let Some(accepted) = front.hub.stopping().run_until_cancelled(listener.accept()).await {
         match (accepted, connections.clone().try_acquire_owned()) {
@@ -60,6 +62,7 @@ struct Front {
     hub: Hub,
     writers: TaskTracker,
     clients: Semaphore,
+    is_configured: AtomicBool,
 }
 
 type Reader = BufReader<OwnedReadHalf>;
@@ -107,13 +110,14 @@ impl Front {
             return Ok(self.take_commands(reader, writer).await);
         }
         let view = View { profile, server };
-        if self.check(&view).is_err() {
+        if !self.is_configured.load(Relaxed) || self.check(&view).is_err() {
             // The name may be in an edit that the file watch has yet to report.
             let reloaded = self.hub.command(Command::Reload).await;
             if self.hub.stopping().is_cancelled() {
                 return Ok(Leave::Now);
             }
             reloaded?;
+            self.is_configured.store(true, Relaxed);
             self.check(&view)?;
         }
         let _permit = self.clients.try_acquire().map_err(|_| too_many(MAX_CLIENTS, "clients"))?;
