@@ -51,6 +51,15 @@ pub fn child_server(name: &str, args: &[&str]) -> String {
     format!("[servers.{name}]\ncommand = {}\nargs = {}\n", json!(child_binary()), json!(args))
 }
 
+/// Like `child_server`, and all that the child receives is kept for `Scratch::wait_for_journal`.
+pub fn watched_child(name: &str, args: &[&str]) -> String {
+    child_server(name, &[&["--journal=journal"], args].concat())
+}
+
+pub fn request(id: impl Into<Value>, method: &str, params: Value) -> Value {
+    json!({"jsonrpc": "2.0", "id": id.into(), "method": method, "params": params})
+}
+
 /// A scratch `HOME` with an `MCPVISOR_HOME` in it. Dropping it stops its daemon.
 pub struct Scratch {
     pub home: Home,
@@ -134,17 +143,17 @@ impl Scratch {
         Client::spawn(&mut self.command(&["stdio"]))
     }
 
-    /// `mcpvisor daemon`, once it answers. Its stderr goes where `daemon_log` reads.
+    /// `mcpvisor daemon`, once it answers. Its stderr goes to the file `daemon.stderr`.
     pub fn daemon(&self) -> Running {
         self.start_daemon(&mut self.command(&["daemon"]))
     }
 
     pub fn start_daemon(&self, command: &mut Command) -> Running {
-        self.home.create_state().unwrap();
-        let log = File::options().create(true).append(true).open(self.home.daemon_log()).unwrap();
+        let stderr = self.path("daemon.stderr");
+        let log = File::create(&stderr).unwrap();
         let mut daemon = Running::start(command.stdin(Stdio::null()).stderr(log));
         wait_until("the daemon answers", || {
-            assert!(daemon.0.try_wait().unwrap().is_none(), "it exited:\n{}", self.daemon_log());
+            assert!(daemon.0.try_wait().unwrap().is_none(), "it exited:\n{}", read_lossy(&stderr));
             Control::connect(&self.home).unwrap().is_some()
         });
         daemon
@@ -194,6 +203,33 @@ impl Scratch {
         signal(pid, Signal::KILL);
         wait_until("the daemon's lock is free", || self.daemon_pid() != Some(pid));
         wait_for_exit(pid);
+    }
+
+    pub fn stop_daemon(&self) {
+        let mut control = self.control();
+        control.ask::<()>(control::Command::Stop).unwrap();
+        control.wait_for_exit();
+    }
+
+    /// Waits until watched children have received `text` so many times.
+    pub fn wait_for_journal(&self, text: &str, times: usize) {
+        let journal = self.path("journal");
+        let what = format!("the journal has {text:?} {times} times");
+        wait_until(&what, || read_lossy(&journal).matches(text).count() >= times);
+    }
+
+    /// Sends a call, and returns its id once a watched child has it.
+    pub fn begin_call(&self, client: &mut Client, tool: &str, arguments: Value) -> u64 {
+        let before = read_lossy(&self.path("journal")).matches("tools/call").count();
+        let id = client.send("tools/call", json!({"name": tool, "arguments": arguments}));
+        self.wait_for_journal("tools/call", before + 1);
+        id
+    }
+
+    /// A copy that `cp` makes: one written here could be open in another test's fork, and not run.
+    pub fn copy_binary(&self, name: &str) -> PathBuf {
+        run(self.program("cp").arg(BINARY).arg(name), "").success();
+        self.path(name)
     }
 
     pub fn daemon_log(&self) -> String {
@@ -304,8 +340,10 @@ pub fn signal(pid: u32, signal: Signal) {
 
 /// A zombie counts as gone: an orphan's is reaped only when init gets round to it.
 pub fn is_alive(pid: u32) -> bool {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with(['Z', 'X']))
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.map(|thread| read_lossy(&thread.path().join("stat"))).any(|stat| {
+        stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with(['Z', 'X']))
+    })
 }
 
 pub fn wait_for_exit(pid: u32) {
