@@ -9,6 +9,7 @@ mod mcp;
 pub mod output;
 pub mod prompt;
 mod server;
+mod service;
 mod status;
 mod stdio;
 pub mod table;
@@ -69,6 +70,9 @@ enum Command {
         #[arg(long, hide = true)]
         on_demand: bool,
     },
+    /// Run the daemon as a systemd user service
+    #[command(subcommand)]
+    Service(service::Command),
     /// Manage the tokens that let agents in over HTTP
     #[command(subcommand)]
     Token(token::Command),
@@ -132,6 +136,7 @@ fn run(command: Command) -> Result<ExitCode, Error> {
         Command::Reload => control::reload(&Home::from_env()?)?,
         Command::Restart { name } => control::restart(&Home::from_env()?, &name)?,
         Command::Stop => control::stop(&Home::from_env()?)?,
+        Command::Service(command) => service::run(&Home::from_env()?, command)?,
         Command::Server(args) => return Ok(server::run(args)?),
         Command::Completions { shell } => manuals::completions(shell),
         Command::Token(command) => token::run(command)?,

@@ -34,7 +34,8 @@ fn install(home: &Home) -> Result<()> {
 }
 
 fn uninstall(home: &Home) -> Result<()> {
-    let (was_installed, problem) = output::spin("Stopping the service", |_| systemd::uninstall(home))?;
+    let (was_installed, problem) =
+        output::spin("Stopping the service", |_| systemd::uninstall(home))?;
     if let Some(problem) = problem {
         output::warn(format_args!("the service may run until you log out: {problem}"));
     }

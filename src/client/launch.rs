@@ -48,10 +48,12 @@ fn wait_for_turn(home: &Home) -> Option<File> {
 
 fn start(home: &Home) -> Result<()> {
     if let Some(service) = systemd::installed(home) {
-        return Err(Problem::new("the mcpvisor service is installed but not running").hint(format!(
-            "Run `{}`, or `mcpvisor service uninstall` to do without it.",
-            service.command("restart")
-        )));
+        return Err(Problem::new("the mcpvisor service is installed but not running").hint(
+            format!(
+                "Run `{}`, or `mcpvisor service uninstall` to do without it.",
+                service.command("restart")
+            ),
+        ));
     }
     let binary = installed_binary().cannot("find mcpvisor's own binary")?;
     let spawn = || {

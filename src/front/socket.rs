@@ -32,7 +32,12 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 /// Unless `is_configured`, clients are told what is wrong with the config until it loads.
 pub async fn serve(listener: UnixListener, hub: Hub, writers: TaskTracker, is_configured: bool) {
     let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    let front = Arc::new(Front { hub, writers, clients: Semaphore::new(MAX_CLIENTS), is_configured: is_configured.into() });
+    let front = Arc::new(Front {
+        hub,
+        writers,
+        clients: Semaphore::new(MAX_CLIENTS),
+        is_configured: is_configured.into(),
+    });
     let mut is_failing = false;
     while let Some(accepted) = front.hub.stopping().run_until_cancelled(listener.accept()).await {
         match (accepted, connections.clone().try_acquire_owned()) {

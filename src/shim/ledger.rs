@@ -241,8 +241,14 @@ impl Ledger {
 
     fn receive_parsed(&mut self, incoming: Incoming) -> Option<Vec<u8>> {
         match incoming {
-            Incoming::Frame(Frame::Response { id, outcome }) => {
-                return self.settle(id?, || outcome.ok());
+            Incoming::Frame(Frame::Response { id: Some(id), outcome }) => {
+                return self.settle(id, || outcome.ok());
+            }
+            // A batch is refused as a whole, by one error that names no id.
+            Incoming::Frame(Frame::Response { id: None, .. }) => {
+                if self.session.refuses_batches() {
+                    self.requests.retain(|_, request| request.batch.is_none());
+                }
             }
             Incoming::Frame(Frame::Request { id, .. }) => {
                 if self.questions.len() < MAX_QUESTIONS {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::lines::append;
-use crate::wire::{Message, Object};
+use crate::wire::{Message, Object, Revision};
 
 /// More than a daemon accepts from one client.
 const MAX_SUBSCRIPTIONS: usize = 16_384;
@@ -14,6 +14,7 @@ const MAX_SUBSCRIPTIONS: usize = 16_384;
 pub struct Session {
     /// The parameters of `initialize`, and the capabilities that came back.
     handshake: Option<(Object, Object)>,
+    revision: Option<Revision>,
     log_level: Option<Object>,
     subscriptions: BTreeSet<String>,
 }
@@ -30,10 +31,15 @@ impl Session {
         self.handshake.is_some()
     }
 
+    pub fn refuses_batches(&self) -> bool {
+        self.revision > Some(Revision::V2025_03_26)
+    }
+
     /// Takes note of a request that succeeded.
     pub fn remember(&mut self, method: &str, params: Object, result: &Object) {
         match (method, params.text("uri")) {
             ("initialize", _) => {
+                self.revision = result.read("protocolVersion");
                 self.handshake = Some((params, result.object("capabilities").unwrap_or_default()));
             }
             ("logging/setLevel", _) => self.log_level = Some(params),

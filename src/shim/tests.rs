@@ -120,7 +120,7 @@ fn every_byte_comes_out_once_and_a_last_line_gets_its_end() {
     file.write_all(text.as_bytes()).unwrap();
     for by_pieces in [false, true] {
         file.rewind().unwrap();
-        let (mut input, mut seen) = (LineBuffer::default(), Vec::new());
+        let (mut input, mut seen) = (LineBuffer::default(), Vec::<u8>::new());
         while input.fill(file.as_fd()) {
             seen.extend(if by_pieces {
                 input.rest_of_line()

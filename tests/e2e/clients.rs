@@ -32,7 +32,11 @@ fn garbage_gets_the_right_error_and_the_connection_lives_on() {
     let call = |params: &str| {
         format!(r#"{{"jsonrpc":"2.0","id":"g","method":"tools/call","params":{params}}}"#).into()
     };
-    let deep = format!(r#"{{"name":"a__echo","arguments":{{"a":{}{}}}}}"#, "[".repeat(600), "]".repeat(600));
+    let deep = format!(
+        r#"{{"name":"a__echo","arguments":{{"a":{}{}}}}}"#,
+        "[".repeat(600),
+        "]".repeat(600)
+    );
     let cases: [(Vec<u8>, Value, i64); 15] = [
         (b"hello".into(), json!(null), -32700),
         (b"{\"jsonrpc\":\"2.0\",\"id\":\"g\",".into(), json!(null), -32700),
@@ -73,7 +77,12 @@ fn a_call_without_an_id_is_logged_and_never_run() {
 
 #[test]
 fn a_frame_or_result_past_its_limit_fails_alone_until_the_limit_is_raised() {
-    let config = |limit| format!("{}[limits]\nmax_frame = \"{limit}\"\nmax_result = \"128KiB\"", child_server("a", &[]));
+    let config = |limit| {
+        format!(
+            "{}[limits]\nmax_frame = \"{limit}\"\nmax_result = \"128KiB\"",
+            child_server("a", &[])
+        )
+    };
     let scratch = Scratch::new(&config("1MiB"));
     let mut client = scratch.client();
     let long = json!({"name": "a__pid", "arguments": {"text": "x".repeat(2 << 20)}});
@@ -89,9 +98,11 @@ fn a_frame_or_result_past_its_limit_fails_alone_until_the_limit_is_raised() {
 
 #[test]
 fn calls_past_the_limit_in_flight_are_refused_at_once() {
-    let scratch = Scratch::new(&(child_server("a", &[]) + &child_server("slow", &["--ignore=tools/call"])));
+    let scratch =
+        Scratch::new(&(child_server("a", &[]) + &child_server("slow", &["--ignore=tools/call"])));
     let (mut greedy, mut other) = (scratch.client(), scratch.client());
-    let ids: Vec<_> = (0..4096).map(|_| greedy.send("tools/call", json!({"name": "slow__echo"}))).collect();
+    let ids: Vec<_> =
+        (0..4096).map(|_| greedy.send("tools/call", json!({"name": "slow__echo"}))).collect();
     let refusal = failure(&greedy.call("a__echo", json!({})));
     assert_eq!(refusal["error"], "overloaded");
     assert_contains(&refusal.to_string(), "4096");
@@ -116,7 +127,10 @@ fn a_client_that_stops_reading_stalls_nobody_and_its_backlog_is_bounded() {
     let replies: Vec<_> = lines.filter(|line| line.contains("\"result\"")).take(calls).collect();
     let (whole, refused): (Vec<_>, Vec<_>) = replies.iter().partition(|line| line.len() > 4 << 20);
     assert!((16..=17).contains(&whole.len()), "{} replies were held", whole.len());
-    assert_eq!(refused.iter().filter(|line| line.contains("overloaded")).count(), calls - whole.len());
+    assert_eq!(
+        refused.iter().filter(|line| line.contains("overloaded")).count(),
+        calls - whole.len()
+    );
 }
 
 #[test]
@@ -151,7 +165,8 @@ fn clients_past_the_limit_are_refused_and_those_that_leave_leak_nothing() {
     if maximum.is_some_and(|maximum| maximum < 4096) {
         return announce_skip("it needs 4096 descriptors");
     }
-    setrlimit(Resource::Nofile, Rlimit { current: maximum.map(|it| it.min(16_384)), maximum }).unwrap();
+    setrlimit(Resource::Nofile, Rlimit { current: maximum.map(|it| it.min(16_384)), maximum })
+        .unwrap();
     let scratch = Scratch::new("");
     let daemon = scratch.daemon();
     let open = || std::fs::read_dir(format!("/proc/{}/fd", daemon.pid())).unwrap().count();

@@ -341,9 +341,9 @@ pub fn signal(pid: u32, signal: Signal) {
 /// A zombie counts as gone: an orphan's is reaped only when init gets round to it.
 pub fn is_alive(pid: u32) -> bool {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    threads.map(|thread| read_lossy(&thread.path().join("stat"))).any(|stat| {
-        stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with(['Z', 'X']))
-    })
+    threads
+        .map(|thread| read_lossy(&thread.path().join("stat")))
+        .any(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with(['Z', 'X'])))
 }
 
 pub fn wait_for_exit(pid: u32) {

@@ -44,13 +44,19 @@ fn a_daemon_started_on_demand_owes_nothing_to_its_shim() {
     assert!(fields[3] != own_session && fields[3] != daemon.to_string());
     assert_eq!(fs::read_link(format!("/proc/{daemon}/cwd")).unwrap().as_os_str(), "/");
     let environment = read("environ");
-    let names: BTreeSet<_> = environment.split('\0').filter_map(|it| it.split_once('=')).map(|it| it.0).collect();
+    let names: BTreeSet<_> =
+        environment.split('\0').filter_map(|it| it.split_once('=')).map(|it| it.0).collect();
     assert_eq!(names, BTreeSet::from(["HOME", "LANG", "MCPVISOR_HOME", "PATH"]));
     let open = fs::read_dir(format!("/proc/{daemon}/fd")).unwrap();
     let open: Vec<_> = open.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
     assert!(!open.contains(&scratch.path("inherited")), "{open:?}");
     assert!(open[..3].iter().all(|file| file.as_os_str() == "/dev/null"), "{open:?}");
-    let field = |file: &str, name| read(file).lines().find_map(|it| Some(it.strip_prefix(name)?.split_whitespace().next()?.to_owned())).unwrap();
+    let field = |file: &str, name| {
+        read(file)
+            .lines()
+            .find_map(|it| Some(it.strip_prefix(name)?.split_whitespace().next()?.to_owned()))
+            .unwrap()
+    };
     assert!(field("limits", "Max open files").parse::<u32>().unwrap() > 256);
     let ignored = u64::from_str_radix(&field("status", "SigIgn:"), 16).unwrap();
     assert_eq!(ignored & 1 << (Signal::USR1.as_raw() - 1), 0);
@@ -101,7 +107,9 @@ fn a_stale_socket_is_replaced_and_a_live_one_never() {
     assert_contains(&scratch.run(&["daemon"]).exits(1).stderr, "something else listens");
     drop(live);
     // A process that another test has just forked holds the listener until it execs.
-    wait_until("it refuses", || std::os::unix::net::UnixStream::connect(scratch.home.socket()).is_err());
+    wait_until("it refuses", || {
+        std::os::unix::net::UnixStream::connect(scratch.home.socket()).is_err()
+    });
     scratch.client();
     scratch.kill_daemon();
     fs::remove_file(scratch.home.socket()).unwrap();
@@ -138,7 +146,9 @@ fn a_daemon_whose_home_or_socket_is_deleted_stops() {
         let scratch = Scratch::new("");
         let mut daemon = scratch.daemon();
         let path = scratch.path(deleted);
-        wait_until("it is deleted", || fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path)).is_ok());
+        wait_until("it is deleted", || {
+            fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path)).is_ok()
+        });
         assert!(daemon.wait().success());
     }
 }
@@ -146,12 +156,17 @@ fn a_daemon_whose_home_or_socket_is_deleted_stops() {
 #[test]
 fn a_signal_lets_calls_finish_and_leaves_no_child() {
     for stop in [Signal::TERM, Signal::INT] {
-        let scratch = Scratch::new(&format!("{}[daemon]\ndrain_timeout = \"10m\"", watched_child("a", &["--events=events"])));
+        let scratch = Scratch::new(&format!(
+            "{}[daemon]\ndrain_timeout = \"10m\"",
+            watched_child("a", &["--events=events"])
+        ));
         let mut daemon = scratch.daemon();
         let mut client = scratch.client();
         let call = scratch.begin_call(&mut client, "a__pid", json!({"gate": "gate"}));
         signal(daemon.pid(), stop);
-        wait_until("it takes no more connections", || Control::connect(&scratch.home).unwrap().is_none());
+        wait_until("it takes no more connections", || {
+            Control::connect(&scratch.home).unwrap().is_none()
+        });
         fs::write(scratch.path("gate"), "").unwrap();
         let child = ToolResult::from_response(&client.response(call)).text.parse().unwrap();
         assert!(daemon.wait().success());
@@ -175,7 +190,8 @@ fn the_drain_has_a_deadline_after_which_come_eof_term_and_kill() {
 
 #[test]
 fn a_shim_that_meets_a_stopping_daemon_starts_the_next() {
-    let scratch = Scratch::new(&format!("{}[daemon]\ndrain_timeout = \"10m\"", watched_child("a", &[])));
+    let scratch =
+        Scratch::new(&format!("{}[daemon]\ndrain_timeout = \"10m\"", watched_child("a", &[])));
     let mut early = scratch.client();
     let call = scratch.begin_call(&mut early, "a__echo", json!({"gate": "gate"}));
     let old = scratch.daemon_pid().unwrap();
@@ -213,7 +229,11 @@ fn a_corrupt_cache_does_not_stop_routing() {
 fn a_disk_that_takes_no_byte_does_not_stop_routing() {
     let scratch = Scratch::new(&child_server("a", &["--stderr=hello"]));
     let mut shell = scratch.program("sh");
-    let mut daemon = scratch.start_daemon(shell.args(["-c", "ulimit -f 0; exec \"$0\" daemon 2>/dev/null", BINARY]));
+    let mut daemon = scratch.start_daemon(shell.args([
+        "-c",
+        "ulimit -f 0; exec \"$0\" daemon 2>/dev/null",
+        BINARY,
+    ]));
     let mut client = scratch.client();
     assert_eq!(client.call("a__echo", json!({"n": 1})).text, r#"{"n":1}"#);
     assert_eq!(failure(&client.call("a__crash", json!({})))["error"], "crashed");

@@ -1,4 +1,10 @@
 //! Runs the real binary in scratch homes. One module a topic.
 #![allow(clippy::unwrap_used)]
 
+mod clients;
 pub mod harness;
+mod launch;
+mod reload;
+mod service;
+mod shim;
+mod user_manager;

@@ -34,7 +34,8 @@ fn every_way_to_save_is_noticed() {
     });
     saved(&scratch, "notepad", |text| {
         let text = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        fs::write(&file, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+        fs::write(&file, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>())
+            .unwrap();
     });
     assert_eq!(client.tool_names(), ["notepad__echo"]);
     fs::remove_file(&file).unwrap();
@@ -76,7 +77,8 @@ fn a_new_secret_restarts_only_its_server_after_its_calls() {
     let scratch = Scratch::new(&(keyed + &child_server("other", &[])));
     let mut client = scratch.client();
     let other = client.call("other__pid", json!({})).text;
-    let call = scratch.begin_call(&mut client, "keyed__env", json!({"name": "KEY", "gate": "gate"}));
+    let call =
+        scratch.begin_call(&mut client, "keyed__env", json!({"name": "KEY", "gate": "gate"}));
     scratch.write_secrets("KEY=first-value\n");
     scratch.reload();
     fs::write(scratch.path("gate"), "").unwrap();

@@ -13,7 +13,10 @@ const CONFIG: &str = ".config/mcpvisor/config.toml";
 
 fn with_child(manager: &UserManager, more: &str) {
     let child = json!(manager.path("mcpvisor-test-child"));
-    manager.write(CONFIG, &format!("[servers.a]\ncommand = {child}\nargs = [\"--journal=journal\"]\n{more}"));
+    manager.write(
+        CONFIG,
+        &format!("[servers.a]\ncommand = {child}\nargs = [\"--journal=journal\"]\n{more}"),
+    );
 }
 
 #[track_caller]
@@ -26,7 +29,9 @@ fn the_shipped_units_pass_systemd_analyze() {
     if !Path::new("/usr/bin/systemd-analyze").exists() {
         return announce_skip("systemd is not installed");
     }
-    for (scope, binary) in [("user", "%h/.cargo/bin/mcpvisor"), ("system", "/usr/local/bin/mcpvisor")] {
+    for (scope, binary) in
+        [("user", "%h/.cargo/bin/mcpvisor"), ("system", "/usr/local/bin/mcpvisor")]
+    {
         let scratch = Scratch::default_layout();
         let units = ["mcpvisor.socket", "mcpvisor.service"].map(|unit| {
             let shipped = Path::new(env!("CARGO_MANIFEST_DIR")).join("systemd").join(scope);
@@ -65,7 +70,8 @@ fn the_daemon_reports_to_systemd_and_logs_for_the_journal() {
 #[test]
 fn without_systemd_nothing_is_installed_and_leftover_units_can_be_removed() {
     let scratch = Scratch::default_layout();
-    let service = |verb| run(scratch.command(&["service", verb]).env("PATH", &scratch.home.user), "");
+    let service =
+        |verb| run(scratch.command(&["service", verb]).env("PATH", &scratch.home.user), "");
     assert_contains(&service("install").exits(1).stderr, "This needs systemd");
     let units = scratch.path(".config/systemd/user");
     assert!(!units.exists());
@@ -89,7 +95,8 @@ fn the_service_takes_over_from_a_busy_daemon_and_hands_back() {
     let installed = std::thread::scope(|scope| {
         let installing = scope.spawn(|| manager.mcpvisor(&["service", "install"]));
         wait_until("systemd has the socket", || {
-            installing.is_finished() || manager.systemctl(&["is-active", "mcpvisor.socket"]).code == Some(0)
+            installing.is_finished()
+                || manager.systemctl(&["is-active", "mcpvisor.socket"]).code == Some(0)
         });
         manager.write("gate", "");
         installing.join().unwrap().success()
@@ -151,7 +158,8 @@ fn the_service_is_activated_reloaded_drained_and_restarted() {
 #[test]
 fn the_watchdog_replaces_a_frozen_daemon() {
     let Some(manager) = UserManager::start() else { return };
-    manager.write(".config/systemd/user/mcpvisor.service.d/quick.conf", "[Service]\nWatchdogSec=4\n");
+    manager
+        .write(".config/systemd/user/mcpvisor.service.d/quick.conf", "[Service]\nWatchdogSec=4\n");
     manager.mcpvisor(&["service", "install"]).success();
     let frozen = manager.property("MainPID");
     manager.systemctl(&["kill", "--kill-who=main", "--signal=STOP", "mcpvisor"]).success();
@@ -179,7 +187,8 @@ fn node_runs_under_the_units_hardening() {
     let server = "npm/node_modules/@modelcontextprotocol/server-everything/dist/index.js";
     assert!(tools().join(server).exists(), "run scripts/install-test-tools first");
     let node = tools().join("node/bin/node").canonicalize().unwrap();
-    let node = node.strip_prefix(tools()).map_or(node.clone(), |it| Path::new("/run/tools").join(it));
+    let node =
+        node.strip_prefix(tools()).map_or(node.clone(), |it| Path::new("/run/tools").join(it));
     let Some(manager) = UserManager::start() else { return };
     let args = json!([Path::new("/run/tools").join(server)]);
     manager.write(CONFIG, &format!("[servers.node]\ncommand = {}\nargs = {args}", json!(node)));

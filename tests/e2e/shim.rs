@@ -79,7 +79,8 @@ fn long_frames_pass_unchanged_both_ways() {
     let mut client = scratch.client();
     for length in [65_000, 262_100, 262_200, 3_000_000] {
         let arguments = json!({"text": "é\"x".repeat(length / 5)});
-        let long = request("long", "tools/call", json!({"name": "a__echo", "arguments": arguments}));
+        let long =
+            request("long", "tools/call", json!({"name": "a__echo", "arguments": arguments}));
         client.write_raw(format!("{long}\n{}\n", request("next", "ping", json!({}))));
         let echoed = ToolResult::from_response(&client.message(|it| it["id"] == "long"));
         assert!(echoed.text.as_bytes() == serde_json::to_vec(&arguments).unwrap());
@@ -198,11 +199,15 @@ fn shims_of_other_versions_are_served_and_strangers_are_told_why_not() {
     let first = include_str!("../fixtures/greeting-v1.json");
     for greeting in [first, "{\"mcpvisor\":99,\"version\":\"99.0.0\",\"new\":true}\n"] {
         let answers = converse(&format!("{greeting}{}\n", handshake()), 2);
-        assert_eq!((&answers[0]["pid"], &answers[0]["refusal"]), (&json!(daemon.pid()), &json!(null)));
+        assert_eq!(
+            (&answers[0]["pid"], &answers[0]["refusal"]),
+            (&json!(daemon.pid()), &json!(null))
+        );
         assert_eq!(answers[1]["result"]["protocolVersion"], "2025-11-25");
     }
     assert_contains(&converse(&format!("{}\n", handshake()), 1)[0].to_string(), "mcpvisor stdio");
-    let commands = "{\"mcpvisor\":1,\"role\":\"control\"}\n{\"command\":\"new\"}\n{\"command\":\"ping\"}\n";
+    let commands =
+        "{\"mcpvisor\":1,\"role\":\"control\"}\n{\"command\":\"new\"}\n{\"command\":\"ping\"}\n";
     let answers = converse(commands, 3);
     assert_contains(&answers[1]["Err"].to_string(), "does not know this command");
     assert_eq!(answers[2], json!({"Ok": null}));
@@ -249,8 +254,12 @@ fn an_unknown_view_is_refused_and_one_just_added_is_not() {
 #[test]
 fn children_get_the_desktop_of_the_latest_shim_that_had_one() {
     let scratch = Scratch::new(&child_server("a", &[]));
-    let _clients = [":1", ":2"].map(|it| Client::start(scratch.command(&["stdio"]).env("DISPLAY", it)));
+    let _clients =
+        [":1", ":2"].map(|it| Client::start(scratch.command(&["stdio"]).env("DISPLAY", it)));
     let mut bare = scratch.client();
-    scratch.control().ask::<Value>(mcpvisor::control::Command::Restart { server: "a".into() }).unwrap();
+    scratch
+        .control()
+        .ask::<Value>(mcpvisor::control::Command::Restart { server: "a".into() })
+        .unwrap();
     assert_eq!(bare.call("a__env", json!({"name": "DISPLAY"})).text, ":2");
 }

@@ -72,7 +72,9 @@ impl UserManager {
 
     /// Without the variable that leads to systemd, as an agent starts it.
     pub fn client(&self) -> Client {
-        Client::start(self.program(self.path("mcpvisor")).arg("stdio").env_remove("XDG_RUNTIME_DIR"))
+        Client::start(
+            self.program(self.path("mcpvisor")).arg("stdio").env_remove("XDG_RUNTIME_DIR"),
+        )
     }
 
     pub fn systemctl(&self, args: &[&str]) -> Output {
@@ -114,7 +116,9 @@ impl Drop for UserManager {
         }
         // The end of a PID namespace's first process is the end of all the others.
         match self.first {
-            Some(first) if matches!(self.unshare.0.try_wait(), Ok(None)) => signal(first, Signal::KILL),
+            Some(first) if matches!(self.unshare.0.try_wait(), Ok(None)) => {
+                signal(first, Signal::KILL)
+            }
             _ => drop(self.unshare.0.kill()),
         }
         let _ = self.unshare.0.wait();
@@ -139,11 +143,14 @@ fn new_cgroup(home: &Path) -> Result<PathBuf, &'static str> {
         return Err("namespaces are not allowed; they need root");
     }
     let mounts = read_lossy(Path::new("/proc/self/mounts"));
-    let mount = mounts.lines().find(|line| line.contains(" cgroup2 ")).and_then(|it| it.split(' ').nth(1));
+    let mount =
+        mounts.lines().find(|line| line.contains(" cgroup2 ")).and_then(|it| it.split(' ').nth(1));
     let cgroups = read_lossy(Path::new("/proc/self/cgroup"));
     let own = cgroups.lines().find_map(|line| line.strip_prefix("0::/"));
     let (mount, own) = mount.zip(own).ok_or("cgroup v2 is not mounted")?;
-    let cgroup = Path::new(mount).join(own).join(format!("mcpvisor-test{}", home.file_name().unwrap().display()));
+    let cgroup = Path::new(mount)
+        .join(own)
+        .join(format!("mcpvisor-test{}", home.file_name().unwrap().display()));
     fs::create_dir(&cgroup).map(|()| cgroup).map_err(|_| "cgroups cannot be created")
 }
 
