@@ -4,3 +4,4 @@ pub mod environment;
 pub mod keeper;
 pub mod life;
 pub mod logs;
+mod sandbox;

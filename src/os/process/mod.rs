@@ -38,7 +38,7 @@ pub fn tree_memory(pids: &[u32]) -> Vec<Option<u64>> {
 /// signal once, because many take a second SIGTERM to mean that they must not clean up.
 pub fn signal_tree(root: u32, group: u32, signals: &[Signal]) {
     let Some(group) = to_pid(group) else { return };
-    let tree = descendants(&Table::read(), root).into_iter().filter_map(to_pid);
+    let tree = descendants_of(root).into_iter().filter_map(to_pid);
     let strays: Vec<_> = tree.filter(|&pid| getpgid(Some(pid)) != Ok(group)).collect();
     // A process may end at any moment, which is all that is wanted here.
     for &signal in signals {
@@ -52,6 +52,10 @@ pub fn signal_tree(root: u32, group: u32, signals: &[Signal]) {
 /// Never 0 or 1, which as targets of a signal mean "my own group" and "everyone".
 pub fn to_pid(pid: u32) -> Option<Pid> {
     Pid::from_raw(i32::try_from(pid).ok().filter(|&pid| pid > 1)?)
+}
+
+pub fn descendants_of(root: u32) -> Vec<u32> {
+    descendants(&Table::read(), root)
 }
 
 fn descendants(table: &Table, root: u32) -> Vec<u32> {

@@ -1,6 +1,6 @@
 //! From a server's definition to its process: the program, the folder and the variables.
 
-mod search;
+pub(super) mod search;
 mod shell;
 
 use std::collections::BTreeMap;
@@ -12,9 +12,11 @@ pub use search::store_binary;
 pub use shell::{forget_shell, own_variables, remember_shell, variables as shell_variables};
 
 use super::keeper::{Container, Plan};
-use crate::config::{Builtin, Server, Settings, Transport, Unset, expand, expand_home};
+use super::sandbox::{Private, confine};
+use crate::config::{Builtin, Sandbox, Server, Settings, Transport, Unset, expand, expand_home};
 use crate::home::Home;
 use crate::os::process::own_executable;
+use crate::os::sandbox::Confinement;
 use crate::problem::{Context, Problem, Result};
 use crate::wire::{Code, Failure};
 
@@ -72,32 +74,19 @@ pub fn plan(
 
     let mut plan = Plan { cwd: surroundings.cwd(server)?, ..Plan::default() };
     plan.env.clone_from(&surroundings.given);
-    if let Transport::Builtin(_) = server.transport {
-        let data = private_folder(home.server_data(&server.name))?;
-        plan.env.insert("MCPVISOR_DATA_DIR".into(), data.display().to_string());
-    }
+    let is_builtin = matches!(server.transport, Transport::Builtin(_));
+    let data = is_builtin.then(|| private_folder(home.server_data(&server.name))).transpose()?;
+    plan.env.extend(data.iter().map(|it| ("MCPVISOR_DATA_DIR".into(), it.display().to_string())));
     for (name, value) in &server.env {
         plan.env.insert(name.clone(), surroundings.expand(value)?);
     }
-    let path = plan.env.get("PATH").cloned().unwrap_or_default();
-    match &server.transport {
-        Transport::Builtin(Builtin::Store) => plan.program = search::store_on(&path, &home.user)?,
-        Transport::Builtin(kind) => {
-            plan.program = own_executable().cannot("find the mcpvisor binary")?;
-            plan.title = Some("mcpvisor".into());
-            plan.args = vec!["server".into(), kind.as_str().into()];
-        }
-        Transport::Command { command, args } => {
-            let folders = search::folders(&path, &home.user);
-            plan.program = search::find(&surroundings.expand(command)?, &folders, &plan.cwd)?;
-            plan.args = args.iter().map(|arg| surroundings.expand(arg)).collect::<Result<_>>()?;
-            if !server.env.contains_key("PATH") {
-                plan.env.insert("PATH".into(), search::path_for(&plan.program, folders));
-            }
+    surroundings.set_program(server, &mut plan)?;
+    match &server.sandbox {
+        Some(sandbox) => surroundings.confine(server, sandbox, data, &mut plan)?,
+        None => {
             let is_snap = plan.program.starts_with("/snap");
             Container::track(&mut plan, || container_id_file(&server.name, home, is_snap))?;
         }
-        Transport::Url { .. } => return Err(Problem::new("a remote server has no process")),
     }
     Ok(plan)
 }
@@ -148,6 +137,57 @@ impl Surroundings<'_> {
             .cannot(format_args!("use {} as the working directory", cwd.display()))
             .map_err(|problem| problem.hint("Create the folder, or set the server's `cwd`."))?;
         Ok(cwd)
+    }
+
+    fn set_program(&self, server: &Server, plan: &mut Plan) -> Result<()> {
+        let path = plan.env.get("PATH").cloned().unwrap_or_default();
+        match &server.transport {
+            Transport::Builtin(Builtin::Store) => {
+                plan.program = search::store_on(&path, &self.home.user)?;
+            }
+            Transport::Builtin(kind) => {
+                plan.program = own_executable().cannot("find the mcpvisor binary")?;
+                plan.title = Some("mcpvisor".into());
+                plan.args = vec!["server".into(), kind.as_str().into()];
+            }
+            Transport::Command { command, args } => {
+                let folders = search::folders(&path, &self.home.user);
+                plan.program = search::find(&self.expand(command)?, &folders, &plan.cwd)?;
+                plan.args = args.iter().map(|arg| self.expand(arg)).collect::<Result<_>>()?;
+                if !server.env.contains_key("PATH") {
+                    plan.env.insert("PATH".into(), search::path_for(&plan.program, folders));
+                }
+            }
+            Transport::Url { .. } => return Err(Problem::new("a remote server has no process")),
+        }
+        Ok(())
+    }
+
+    fn confine(
+        &self,
+        server: &Server,
+        sandbox: &Sandbox,
+        data: Option<PathBuf>,
+        plan: &mut Plan,
+    ) -> Result<()> {
+        let folder = self.home.state.join("sandboxes").join(&*server.name);
+        let temp = folder.join(format!("tmp-{:08x}", fastrand::u32(..)));
+        let private = Private { home: private_folder(folder.join("home"))?, temp, data };
+        for (name, value) in private.variables(sandbox.network) {
+            if !server.env.contains_key(&name) {
+                plan.env.insert(name, value);
+            }
+        }
+        if server.cwd.is_none() && self.project.is_none() {
+            // Runtimes look for their settings in the working directory, and fail if it is closed.
+            plan.cwd.clone_from(&private.home);
+        }
+        let paths = |texts: &[String]| -> Result<Vec<_>> {
+            texts.iter().map(|text| Ok(self.workspace().join(self.expand(text)?))).collect()
+        };
+        let (read, write) = (paths(&sandbox.read)?, paths(&sandbox.write)?);
+        let asked = Confinement { read, write, network: sandbox.network, max_abi: None };
+        confine(plan, asked, private, self.home)
     }
 }
 

@@ -126,7 +126,7 @@ pub fn store_on(path: &str, user_home: &Path) -> Result<PathBuf> {
     })
 }
 
-fn is_executable(file: &Path) -> bool {
+pub fn is_executable(file: &Path) -> bool {
     file.is_file() && access(file, Access::EXEC_OK).is_ok()
 }
 

@@ -5,11 +5,12 @@ mod container;
 mod protocol;
 
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -21,10 +22,12 @@ use rustix::process::{Signal, WaitOptions, test_kill_process_group, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 pub use container::{Container, is_engine};
-pub use protocol::{Plan, Report, Stop, send_descriptor};
+pub use protocol::{Plan, Report, Stop};
 
+use crate::os::descriptor::receive_descriptor;
 use crate::os::process::{self, KEEPER_NAME, signal_tree, to_pid};
-use crate::problem::Problem;
+use crate::os::sandbox::confine;
+use crate::problem::{Context, Problem};
 
 /// How long a server has after the end of its stdin, and again after SIGTERM.
 const GRACE: Duration = Duration::from_millis(1500);
@@ -46,7 +49,7 @@ pub fn main(_args: Vec<OsString>) -> ExitCode {
 
 fn keep() -> io::Result<()> {
     let daemon = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let stdin = protocol::receive_descriptor(&daemon)?;
+    let stdin = receive_descriptor(&daemon)?;
     // Out of reach of a terminal's Ctrl-C, and of whoever kills the daemon's group.
     let _ = rustix::process::setsid();
     process::set_name(KEEPER_NAME);
@@ -54,6 +57,7 @@ fn keep() -> io::Result<()> {
     process::withhold_inherited_descriptors();
     let signals = Signals::catch()?;
     let plan = Plan::receive(&daemon)?;
+    let _temp = plan.temp.as_deref().map(RemoveOnDrop);
     let id_file_is_stale = plan.container.as_ref().is_some_and(Container::has_id_file);
     let server = match spawn(&plan, stdin) {
         Ok(server) => server,
@@ -76,24 +80,47 @@ fn keep() -> io::Result<()> {
     Ok(())
 }
 
+struct RemoveOnDrop<'a>(&'a Path);
+
+impl Drop for RemoveOnDrop<'_> {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(self.0);
+    }
+}
+
 fn spawn(plan: &Plan, stdin: OwnedFd) -> Result<u32, Problem> {
     let mut command = plan.command();
     command.args(&plan.args).stdin(stdin).process_group(0);
     if let Some(title) = &plan.title {
         command.arg0(title);
     }
-    command.spawn().map(|server| server.id()).map_err(|error| {
+    if let Some(temp) = &plan.temp {
+        fs::create_dir(temp).cannot(format_args!("create {}", temp.display()))?;
+    }
+    let guard = plan.sandbox.as_ref().map(|it| confine(&mut command, it)).transpose()?;
+    let server = command.spawn().map_err(|error| {
         let hint = match Errno::from_io_error(&error) {
             Some(Errno::NOENT) => {
                 "The file is there, so its interpreter is not: check its `#!` line, also for a \
                  Windows line ending."
             }
             Some(Errno::NOEXEC) => "It is built for another machine, or is a script without `#!`.",
+            Some(Errno::ACCESS) if guard.is_some() => {
+                "Add the folder of the command's runtime to `read` in the server's `sandbox`."
+            }
+            Some(Errno::BUSY | Errno::INVAL | Errno::NOSYS | Errno::PERM) if guard.is_some() => {
+                "The sandbox cannot be enforced here, because this system restricts seccomp or \
+                 Landlock. Use another, or remove the server's `sandbox`."
+            }
             Some(Errno::ACCESS) => "Check the permissions of the command and of its `cwd`.",
             _ => "Check the server's `command`, `args` and `env`.",
         };
         Problem::new(format!("cannot run {}: {error}", plan.program.display())).hint(hint)
-    })
+    })?;
+    if let Some(start_guard) = guard {
+        start_guard();
+    }
+    Ok(server.id())
 }
 
 fn report(mut daemon: &UnixStream, report: &Report) {

@@ -6,21 +6,15 @@
 //! apply to the keeper too.
 
 use std::collections::BTreeMap;
-use std::io::{self, IoSlice, IoSliceMut, Read};
-use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
-};
 use serde::{Deserialize, Serialize};
 
 use super::container::Container;
+use crate::os::sandbox::Confinement;
 use crate::problem::Problem;
 
 /// A server's process, with nothing left to look up or expand.
@@ -33,6 +27,9 @@ pub struct Plan {
     pub env: BTreeMap<String, String>,
     pub cwd: PathBuf,
     pub container: Option<Container>,
+    pub sandbox: Option<Confinement>,
+    /// A folder that the keeper makes for this run, and removes after it.
+    pub temp: Option<PathBuf>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -81,26 +78,4 @@ impl Plan {
     pub fn program_name(&self) -> &str {
         Path::file_name(&self.program).and_then(|name| name.to_str()).unwrap_or_default()
     }
-}
-
-pub fn send_descriptor(socket: &UnixStream, descriptor: BorrowedFd) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut attached = SendAncillaryBuffer::new(&mut space);
-    let descriptors = [descriptor];
-    attached.push(SendAncillaryMessage::ScmRights(&descriptors));
-    sendmsg(socket, &[IoSlice::new(&[0])], &mut attached, SendFlags::empty())?;
-    Ok(())
-}
-
-pub fn receive_descriptor(socket: &UnixStream) -> io::Result<OwnedFd> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut attached = RecvAncillaryBuffer::new(&mut space);
-    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut attached, RecvFlags::empty())?;
-    let descriptor = attached.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    let descriptor = descriptor.ok_or(io::ErrorKind::UnexpectedEof)?;
-    fcntl_setfd(&descriptor, FdFlags::CLOEXEC)?;
-    Ok(descriptor)
 }

@@ -11,9 +11,10 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::process::{Child, Command};
 
+use crate::os::descriptor::send_descriptor;
 use crate::os::process::{own_executable, signal_tree};
 use crate::problem::{Context, Problem, Result};
-use crate::supervisor::keeper::{Plan, Report, Stop, send_descriptor};
+use crate::supervisor::keeper::{Plan, Report, Stop};
 
 pub struct Pipes {
     pub stdin: Sender,

@@ -59,6 +59,7 @@
 //! | `close_stdout`, `freeze` | | closes only stdout; stops itself with SIGSTOP |
 //! | `detach` | `bytes`? | the pid of a detached, stubborn grandchild that holds so much memory |
 //! | `allocate` | `bytes` | holds so much memory |
+//! | `run` | `command` (an array) | runs it; its stdout and stderr, trimmed |
 #![allow(clippy::unwrap_used)]
 
 mod options;

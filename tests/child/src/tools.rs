@@ -13,7 +13,7 @@ use crate::server::{Answer, Server, member, tool_named};
 use crate::{allocate, detach, hang, wait_for_file};
 
 pub const NAMES: &str = "echo,frame,result,error,fail,pid,cwd,args,env,sleep,hang,crash,big,\
-    progress,log,stderr,set_tools,send,ask,flood,close_stdout,freeze,detach,allocate";
+    progress,log,stderr,set_tools,send,ask,flood,close_stdout,freeze,detach,allocate,run";
 
 pub fn call(server: &Server, params: &Value, frame: &str) -> Answer {
     let arguments = &params["arguments"];
@@ -66,9 +66,16 @@ pub fn call(server: &Server, params: &Value, frame: &str) -> Answer {
         "freeze" => done(raise(SIGSTOP).unwrap()),
         "detach" => detach(number("bytes").unwrap_or(0)),
         "allocate" => done(allocate(number("bytes").unwrap())),
+        "run" => run(&arguments["command"]),
         _ => member(frame, "params").and_then(|it| member(it, "arguments")).unwrap_or("").into(),
     };
     Ok(json!({"content": content(&said)}).to_string())
+}
+
+fn run(command: &Value) -> String {
+    let mut words = command.as_array().unwrap().iter().map(|word| word.as_str().unwrap());
+    let output = process::Command::new(words.next().unwrap()).args(words).output().unwrap();
+    String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim().into()
 }
 
 fn content(text: &str) -> Value {
