@@ -7,4 +7,5 @@ mod launch;
 mod reload;
 mod service;
 mod shim;
+mod supervision;
 mod user_manager;
