@@ -40,6 +40,8 @@ pub fn run(home: Home, on_demand: bool) -> Result<()> {
 fn claim_and_serve(home: Arc<Home>, on_demand: bool, launcher: &mut Launcher) -> Result<()> {
     let inherited = os::socket::inherited().map(UnixListener::from);
     raise_descriptor_limit();
+    // With a handler, a write past the limit on file size is an error and not the end.
+    signal_hook::flag::register(libc::SIGXFSZ, Arc::default()).cannot("handle signals")?;
     let Some(lock) = claim::lock(&home, inherited.is_some())? else {
         let running = Problem::new(format!("{} is running", claim::describe_holder(&home)));
         return if on_demand { Ok(()) } else { Err(running.hint("`mcpvisor stop` ends it.")) };
@@ -110,8 +112,6 @@ fn forward_signals(orders: mpsc::UnboundedSender<Command>) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
-    // With a handler, a log that passes the limit on file size is an error and not the end.
-    drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
     tokio::spawn(async move {
         let mut was_interrupted = false;
         loop {

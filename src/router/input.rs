@@ -203,7 +203,7 @@ impl Router {
         source: Source,
         request: Option<(String, Object)>,
     ) -> u64 {
-        let (id, deadline) = (self.next_serial(), self.now + INPUT_WAIT);
+        let (id, deadline) = (self.first_question + self.next_serial(), self.now + INPUT_WAIT);
         self.questions
             .insert(id, Question { instance, client: to.client, call, source, request, deadline });
         self.timers.insert((deadline, Timer::Question(id)));

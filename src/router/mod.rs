@@ -64,6 +64,8 @@ pub struct Router {
     jitter: fastrand::Rng,
     /// Numbers calls, children, instances and questions alike.
     serial: u64,
+    /// Differs for each daemon: a client may still answer a question of the last one.
+    first_question: u64,
     budget: Gauge,
     settings: Arc<Settings>,
     catalogue: Catalogue,
@@ -94,6 +96,7 @@ impl Router {
             secret: origin.secret,
             jitter: fastrand::Rng::with_seed(origin.seed),
             serial: 0,
+            first_question: origin.seed % (1 << 30),
             budget: origin.budget,
             settings: Arc::default(),
             catalogue: Catalogue::new(origin.names),

@@ -46,7 +46,7 @@ impl Skimmer {
 
     /// The id and the method, if the frame is a request.
     pub fn request(mut self) -> Option<(Id, String)> {
-        let method = self.method.take()?;
+        let method = self.method.take().filter(|_| !self.is_response)?;
         Some((self.reject(Fault::Params).id?, method))
     }
 

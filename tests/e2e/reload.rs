@@ -24,6 +24,7 @@ fn relink(target: impl AsRef<Path>, link: &Path) {
 fn every_way_to_save_is_noticed() {
     let scratch = Scratch::new("");
     let mut client = scratch.client();
+    assert!(client.tool_names().is_empty());
     let file = scratch.home.config();
     saved(&scratch, "in_place", |text| fs::write(&file, text).unwrap());
     client.notification("notifications/tools/list_changed");

@@ -193,7 +193,7 @@ fn node_runs_under_the_units_hardening() {
     let args = json!([Path::new("/run/tools").join(server)]);
     manager.write(CONFIG, &format!("[servers.node]\ncommand = {}\nargs = {args}", json!(node)));
     manager.mcpvisor(&["service", "install"]).success();
-    assert_contains(&manager.client().call("node__echo", json!({"message": "hi"})).text, "hi");
+    assert_eq!(manager.client().call("node__echo", json!({"message": "hi"})).text, "Echo: hi");
     let status = format!("/proc/{}/status", manager.status()["servers"][0]["pid"]);
     assert_contains(&run(manager.program("cat").arg(status), "").stdout, "Seccomp:\t2");
 }

@@ -121,6 +121,29 @@ fn after_kill_9_each_call_in_flight_fails_once_and_the_next_works() {
 }
 
 #[test]
+fn a_late_answer_to_a_dead_daemons_question_reaches_no_other_call() {
+    let scratch = Scratch::new(&child_server("a", &[]));
+    let mut client = scratch.raw_client();
+    client.initialize("2025-11-25", json!({"sampling": {}}));
+    let ask = |client: &mut Client| {
+        let ask = json!({"method": "sampling/createMessage", "params": {"messages": []}});
+        let call = client.send("tools/call", json!({"name": "a__ask", "arguments": ask}));
+        (call, client.notification("sampling/createMessage")["id"].clone())
+    };
+    // From here on, every daemon takes the same steps up to its question.
+    client.tool_names();
+    scratch.stop_daemon();
+    let (_, old) = ask(&mut client);
+    scratch.kill_daemon();
+    assert_eq!(client.notification("notifications/cancelled")["params"]["requestId"], old);
+    let (call, new) = ask(&mut client);
+    for (id, model) in [(old, "stale"), (new, "fresh")] {
+        client.write(&json!({"jsonrpc": "2.0", "id": id, "result": {"model": model}}));
+    }
+    assert_contains(&ToolResult::from_response(&client.response(call)).text, "fresh");
+}
+
+#[test]
 fn a_request_right_after_a_kill_is_never_lost() {
     let scratch = Scratch::new("");
     let mut client = scratch.client();
