@@ -191,7 +191,10 @@ fn node_runs_under_the_units_hardening() {
         node.strip_prefix(tools()).map_or(node.clone(), |it| Path::new("/run/tools").join(it));
     let Some(manager) = UserManager::start() else { return };
     let args = json!([Path::new("/run/tools").join(server)]);
-    manager.write(CONFIG, &format!("[servers.node]\ncommand = {}\nargs = {args}", json!(node)));
+    // Node may look for this file where it was installed, which the user cannot read.
+    let env = "env = { OPENSSL_CONF = \"/dev/null\" }";
+    manager
+        .write(CONFIG, &format!("[servers.node]\ncommand = {}\nargs = {args}\n{env}", json!(node)));
     manager.mcpvisor(&["service", "install"]).success();
     assert_eq!(manager.client().call("node__echo", json!({"message": "hi"})).text, "Echo: hi");
     let status = format!("/proc/{}/status", manager.status()["servers"][0]["pid"]);
