@@ -3,11 +3,12 @@
 //! No path comes from `XDG_*` or `TMPDIR`: some clients strip those and others keep them, so one
 //! user would get two daemons.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use crate::problem::{Context, Problem, Result};
+use crate::text::sha256_hex;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Home {
@@ -51,6 +52,13 @@ impl Home {
     pub fn create_state(&self) -> Result<()> {
         let created = DirBuilder::new().recursive(true).mode(0o700).create(&self.state);
         created.cannot(format_args!("create {}", self.state.display()))
+    }
+
+    /// The same for every process of this home, and different for a copy on another machine.
+    pub fn id(&self) -> String {
+        let machine = ["/etc/machine-id", "/etc/hostname"].map(|path| fs::read(path).ok());
+        let folder = fs::metadata(&self.state).ok().map(|it| (it.ino(), it.created().ok()));
+        sha256_hex(format!("{machine:?} {folder:?}").as_bytes())
     }
 
     pub fn config(&self) -> PathBuf {

@@ -96,6 +96,9 @@ pub struct Identity {
     pub version: Option<String>,
     pub instructions: Option<String>,
     pub capabilities: serde_json::Value,
+    /// If it is another mcpvisor, the marks of all that it stands for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub behind: Vec<String>,
 }
 
 impl Identity {

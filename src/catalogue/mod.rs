@@ -87,7 +87,11 @@ impl Catalogue {
         let differs =
             |kind: &Kind| old.as_ref().is_none_or(|it| it.items[*kind] != listing.items[*kind]);
         let kinds = Kind::ALL.into_iter().filter(differs);
-        let changes: Vec<_> = kinds.filter_map(|kind| self.rebuild(server, kind)).collect();
+        let mut changes: Vec<_> = kinds.filter_map(|kind| self.rebuild(server, kind)).collect();
+        if old.as_ref().map_or(&[][..], |it| &it.identity.behind) != listing.identity.behind {
+            // The daemons in front of this one must look for a loop again.
+            changes.push((server.clone(), Kind::Tools));
+        }
         if changes.iter().any(|(_, kind)| matches!(kind, Kind::Resources | Kind::Templates)) {
             self.index_resources();
         }

@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use url::Url;
 
-use super::output;
+use super::{output, prompt};
 use crate::client::Control;
 use crate::config::{Server, Settings};
 use crate::control::Command;
@@ -31,7 +31,7 @@ pub struct Args {
     options: Options,
 }
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Login")]
 #[group(id = "login")]
 pub struct Options {
@@ -53,6 +53,13 @@ pub struct Options {
     /// Only print the address of the login page
     #[arg(long)]
     no_browser: bool,
+}
+
+impl Options {
+    /// Whether there is a sign that somebody will finish a login that nobody asked for by name.
+    pub fn is_attended(&self) -> bool {
+        prompt::is_interactive() || variable("BROWSER").is_some() || *self != Self::default()
+    }
 }
 
 pub fn run(home: &Home, Args { name, options }: Args) -> Result<()> {
@@ -208,12 +215,11 @@ async fn next_line(typed: &mut Vec<u8>) -> Option<String> {
 }
 
 /// The program that opens a page, with its arguments, if there is a screen to show it on.
-pub fn browser() -> Option<Vec<String>> {
-    let set = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-    let has_screen = set("DISPLAY").or(set("WAYLAND_DISPLAY")).is_some();
+fn browser() -> Option<Vec<String>> {
+    let has_screen = variable("DISPLAY").or(variable("WAYLAND_DISPLAY")).is_some();
     let usual =
         if cfg!(target_os = "macos") { Some("open") } else { has_screen.then_some("xdg-open") };
-    let command = set("BROWSER").or(usual.map(Into::into))?;
+    let command = variable("BROWSER").or(usual.map(Into::into))?;
     if std::path::Path::new(&command).is_file() {
         return Some(vec![command]);
     }
@@ -229,4 +235,8 @@ fn open_browser(page: &Url) {
         Ok(mut browser) => drop(std::thread::spawn(move || browser.wait())),
         Err(cause) => output::warn(format_args!("cannot start {program}: {cause}")),
     }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

@@ -44,6 +44,10 @@ impl Outbox {
         self.alive.token().clone()
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.sender.is_closed()
+    }
+
     pub fn push(&self, message: Message, about: About) {
         let charge = self.backlog.charge(message.size() + OVERHEAD);
         // A reader that has gone reports so itself.

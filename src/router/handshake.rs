@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::from_child::{Child, Chore, describe};
+use super::loops::marks_in;
 use super::requests::own_info;
 use super::servers::Owner;
 use super::{InstanceId, Router};
@@ -36,6 +37,7 @@ pub struct Handshake {
     discover: Attempt,
     initialize: Attempt,
     pub began_stateless: bool,
+    has_repeated_discover: bool,
     pub patience_ends: Option<Instant>,
 }
 
@@ -103,12 +105,19 @@ impl Router {
         let Some(child) = self.child_mut(id).filter(|child| child.identity.is_none()) else {
             return;
         };
-        let speaks_ours = |result: &Object| {
-            let versions = result.read::<Vec<String>>("supportedVersions").unwrap_or_default();
+        let names_ours = |result: &Object, key| {
+            let versions = result.read::<Vec<String>>(key).unwrap_or_default();
             versions.iter().any(|version| version == Revision::STATELESS.as_str())
         };
+        // A server may refuse a revision and yet offer it, as when replicas are being upgraded.
+        let offered = outcome.as_ref().err().and_then(|error| error.object("data"));
+        if offered.is_some_and(|data| names_ours(&data, "supported"))
+            && !std::mem::replace(&mut child.handshake.has_repeated_discover, true)
+        {
+            return self.send_discover(id);
+        }
         child.handshake.discover = match outcome {
-            Ok(result) if speaks_ours(&result) => Attempt::Accepted(result),
+            Ok(result) if names_ours(&result, "supportedVersions") => Attempt::Accepted(result),
             Ok(_) => Attempt::Refused(Some("it supports no revision that mcpvisor knows".into())),
             Err(error) => Attempt::Refused(Some(describe(&error))),
         };
@@ -182,6 +191,9 @@ impl Router {
     }
 
     fn greeted(&mut self, id: InstanceId, revision: Revision, identity: Identity) {
+        if self.refuse_loop(id, &identity.behind) {
+            return;
+        }
         let Some(name) = self.instances.get(&id).map(|it| it.server.name.clone()) else { return };
         let before = self.catalogue.listing(&name).and_then(|it| it.identity.version.clone());
         if let Some((old, new)) =
@@ -207,6 +219,7 @@ fn identity(result: &Object, info: Option<Object>, protocol: Revision) -> Identi
     let capabilities = result.get("capabilities").filter(|json| json.len() <= 64 << 10);
     Identity {
         protocol,
+        behind: marks_in(result),
         name: about("name"),
         version: about("version"),
         instructions: result.text("instructions").map(|text| clip(&text, MAX_INSTRUCTIONS).into()),

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use serde_json::json;
 
 use super::from_child::{Child, Chore, describe};
+use super::loops::marks_in;
 use super::servers::Owner;
 use super::{Action, InstanceId, Router};
 use crate::catalogue::{Kind, Listing, PerKind};
@@ -105,7 +106,14 @@ impl Router {
     }
 
     pub(super) fn page_came(&mut self, id: InstanceId, kind: Kind, outcome: Outcome) {
+        let marks = outcome.as_ref().ok().filter(|_| kind == Kind::Tools).map(marks_in);
+        if marks.as_ref().is_some_and(|marks| self.refuse_loop(id, marks)) {
+            return;
+        }
         let Some(child) = self.child_mut(id) else { return };
+        if let Some((identity, marks)) = child.identity.as_mut().zip(marks) {
+            identity.behind = marks;
+        }
         let is_declared = child.identity.as_ref().is_some_and(|it| it.offers(kind.capability()));
         let Some(reading) = &mut child.fetches[kind].reading else { return };
         let page = match outcome {

@@ -13,6 +13,7 @@ mod input;
 mod instances;
 mod links;
 mod lists;
+mod loops;
 mod parking;
 mod reports;
 mod requests;
@@ -55,12 +56,15 @@ pub struct Origin {
     pub seed: u64,
     pub budget: Gauge,
     pub names: Names,
+    /// Tells this daemon from others in a chain.
+    pub home_id: String,
 }
 
 pub struct Router {
     now: Instant,
     epoch: (Instant, SystemTime),
     secret: [u8; 32],
+    home_id: String,
     jitter: fastrand::Rng,
     /// Numbers calls, children, instances and questions alike.
     serial: u64,
@@ -94,6 +98,7 @@ impl Router {
             now: origin.now,
             epoch: (origin.now, origin.time),
             secret: origin.secret,
+            home_id: origin.home_id,
             jitter: fastrand::Rng::with_seed(origin.seed),
             serial: 0,
             first_question: origin.seed % (1 << 30),

@@ -137,6 +137,7 @@ impl Router {
                 if request.introduction.revision.is_stateless() {
                     result.set("_meta", &json!({meta::SERVER_INFO: own_info()}));
                 }
+                self.add_marks(&request, &mut result);
                 self.reply(
                     &request,
                     Ok(result),

@@ -273,7 +273,7 @@ fn try_out(
         if headers.keys().any(|name| name.eq_ignore_ascii_case("authorization")));
     match start() {
         Err(failure) if failure.code == Code::AuthRequired && !has_credentials => {
-            if !prompt::is_interactive() {
+            if !login.is_attended() {
                 return Err(Problem::from(failure).hint(format!(
                     "Give a token with --header, or add it with --no-check and run \
                      `mcpvisor mcp login {}`.",

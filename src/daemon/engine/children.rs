@@ -14,7 +14,7 @@ use crate::router::{About, ChildId, Ending, Event};
 use crate::supervisor::environment::is_desktop;
 use crate::supervisor::logs::ServerLog;
 use crate::upstream::{self, Link};
-use crate::wire::Message;
+use crate::wire::{Frame, Message};
 
 /// The router keeps a child's calls in flight well below this, so only a child that has stopped
 /// reading gets here.
@@ -24,6 +24,8 @@ struct Handle {
     server: Arc<str>,
     outbox: Outbox,
     stop: oneshot::Sender<bool>,
+    /// Requests that came after the link had closed its inbox.
+    undelivered: Vec<u64>,
 }
 
 pub struct Children {
@@ -55,7 +57,8 @@ impl Children {
     pub fn start(&mut self, child: ChildId, server: Arc<Server>, project: Option<PathBuf>) {
         let (outbox, inbox) = queue(self.hub.budget());
         let (stop, stopped) = oneshot::channel();
-        self.handles.insert(child, Handle { server: server.name.clone(), outbox, stop });
+        let handle = Handle { server: server.name.clone(), outbox, stop, undelivered: Vec::new() };
+        self.handles.insert(child, handle);
         let (log, is_remote) =
             (self.log(&server.name), matches!(server.transport, Transport::Url { .. }));
         let (settings, home, hub) = (self.hub.settings(), self.home.clone(), self.hub.clone());
@@ -79,12 +82,23 @@ impl Children {
     }
 
     pub fn send(&mut self, child: ChildId, message: Message) {
-        let Some(handle) = self.handles.get(&child) else { return };
+        let Some(handle) = self.handles.get_mut(&child) else { return };
+        if handle.outbox.is_closed() {
+            if let Ok(Frame::Request { id, .. }) = Frame::parse(&message.into_bytes()) {
+                handle.undelivered.extend(id.number());
+            }
+            return;
+        }
         if handle.outbox.backlog().bytes() <= MAX_UNREAD {
             return handle.outbox.push(message, About::Connection);
         }
-        self.log(&handle.server).note("stopped, because it has left 384 MiB of its input unread");
+        let server = handle.server.clone();
+        self.log(&server).note("stopped, because it has left 384 MiB of its input unread");
         self.stop(child, true);
+    }
+
+    pub fn undelivered(&self, child: ChildId) -> &[u64] {
+        self.handles.get(&child).map_or(&[], |handle| &handle.undelivered)
     }
 
     pub fn stop(&mut self, child: ChildId, at_once: bool) {

@@ -116,8 +116,11 @@ impl Engine {
 
     fn take(&mut self, input: Input) {
         match input {
-            Input::Event(event) => {
-                match &event {
+            Input::Event(mut event) => {
+                match &mut event {
+                    Event::SessionExpired { child, not_run } => {
+                        not_run.extend(self.children.undelivered(*child))
+                    }
                     Event::Disconnected { client } => drop(self.clients.remove(client)),
                     Event::Ended { child, .. } => self.children.forget(*child),
                     _ => {}
@@ -205,6 +208,7 @@ fn new_router(home: &Home, budget: &Gauge) -> Router {
         seed: fastrand::u64(..),
         budget: budget.clone(),
         names: disk::load_names(home),
+        home_id: home.id(),
     })
 }
 

@@ -131,6 +131,8 @@ impl Traffic {
         let session = self.session.clone();
         let _ = timeout(EXPIRY_GRACE, session.all_settled()).await;
         session.fail_all(&session.target.lost("ended its session before it replied")).await;
+        // The engine adds whatever comes for us from now on.
+        inbox.close();
         while let Ok(delivery) = inbox.try_recv() {
             session.state().not_run.extend(Outgoing::of(delivery).and_then(|it| it.request()));
         }
