@@ -27,8 +27,6 @@ pub struct Outline {
     pub functions: Vec<Vec<String>>,
     /// The functions among those that stand where a table can.
     pub table_functions: Vec<Vec<String>>,
-    /// The names that expressions use without a qualifier.
-    pub bare_names: Vec<String>,
     /// The outermost select list. Empty for a `UNION` and the like.
     pub items: Vec<Item>,
     /// A clause that compares or repackages the selected values, such as `DISTINCT`.
@@ -332,7 +330,6 @@ impl Visitor for Walker<'_> {
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<ToolError> {
         match expr {
-            Expr::Identifier(name) => self.outline.bare_names.push(self.fold(name)),
             Expr::Function(call) => self.outline.functions.push(self.parts(&call.name)),
             Expr::In { target: InTarget::Table { name, args }, .. } => {
                 let noted = self.note_table(name, args.is_some(), None, (Star::Elsewhere, false));
@@ -369,7 +366,10 @@ fn is_never_a_position(key: &Expr) -> bool {
             is_never_a_position(inner)
         }
         Expr::Collate { expr, .. } | Expr::UnaryOp { expr, .. } => is_never_a_position(expr),
-        Expr::Function(call) => !call.name.to_string().to_lowercase().contains("likel"),
+        Expr::Function(call) => {
+            let name = call.name.to_string().trim_matches('"').to_lowercase();
+            !listed("likely unlikely likelihood rollup cube grouping_sets", &name)
+        }
         Expr::BinaryOp { op, .. } => {
             matches!(op, Plus | Minus | Multiply | Divide | Modulo | StringConcat)
                 || matches!(op, Arrow | LongArrow | Eq | NotEq | Lt | LtEq | Gt | GtEq)

@@ -307,6 +307,13 @@ impl Check<'_> {
         Ok(mask)
     }
 
+    /// Counts tokens of any kind: SQLite lets even `true` refer to an alias, and a text be one.
+    fn mentions(&self, name: &str) -> usize {
+        let unqualified = in_context(&self.query.tokens).filter(|[before, ..]| !before.is("."));
+        let folded = |token: &Token| self.dialect.fold(&token.text, true);
+        unqualified.filter(|[_, token, _]| self.same(&folded(token), name)).count()
+    }
+
     /// Sorting, grouping or filtering by a masked output would reveal it bit by bit.
     fn uses_of_the_result(&self, mask: &ResultMask) -> Result<()> {
         let Some(column) = mask.first_column() else { return Ok(()) };
@@ -322,7 +329,7 @@ impl Check<'_> {
         for item in outline.items.iter().filter(|item| self.shows_masked(item)) {
             if let Item::Column { name, alias: Some(alias), .. } = item
                 && !self.same(name, alias)
-                && outline.bare_names.iter().any(|used| self.same(used, alias))
+                && self.mentions(alias) > 1
             {
                 return Err(misuse(alias, name));
             }

@@ -1,6 +1,6 @@
 //! The first layer alone: SQL goes to the database with no guard before it.
 
-use mcpvisor_test_support::Postgres;
+use mcpvisor_test_support::{Postgres, announce_skip};
 
 use super::*;
 
@@ -78,4 +78,18 @@ async fn postgres_refuses_or_undoes_every_write_by_itself() {
                  (SELECT count(*) FROM pg_largeobject_metadata), \
                  (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory') FROM t";
     assert_eq!(server.psql("postgres", state), "1|1||0|0");
+}
+
+/// The mock runs no SQL; the integration tests show on it what is sent around each statement.
+#[tokio::test]
+async fn sql_server_undoes_a_write_by_itself() {
+    let Ok(connection) = std::env::var("MCPSQL_TEST_SQLSERVER") else {
+        return announce_skip("MCPSQL_TEST_SQLSERVER is not set");
+    };
+    let pool = pool(Dialect::SqlServer, &connection);
+    for sql in ["SELECT 1 AS a INTO unguarded", "SELECT 1 AS a INTO unguarded COMMIT"] {
+        unguarded(&pool, sql).await.unwrap();
+        let found = unguarded(&pool, "SELECT OBJECT_ID('unguarded')").await.unwrap();
+        assert_eq!(found, [[Value::Null]], "{sql}");
+    }
 }

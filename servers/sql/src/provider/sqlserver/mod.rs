@@ -113,7 +113,7 @@ impl Session {
         Ok(plan)
     }
 
-    /// An error may leave part of the answer unread, just as truncation does.
+    /// The request is over only if it was read to its end, or the server itself failed it.
     fn settle(&mut self, rows: Result<Rows>) -> Result<Rows> {
         self.running = match &rows {
             Ok(rows) => rows.truncation.is_some(),
