@@ -61,8 +61,8 @@ fn a_databases_own_string_setting_cannot_fool_the_guard() {
 #[test]
 fn a_timeout_stops_the_query() {
     let database = Database::postgres("");
-    let mut server = database.serve(&[("COMMAND_TIMEOUT", "3")]);
-    assert!(server.error(SLOW).starts_with("Query timed out after 3 s"));
+    let mut server = database.serve(&[("COMMAND_TIMEOUT", "5")]);
+    assert!(server.error(SLOW).starts_with("Query timed out after 5 s"));
     wait_until("the query stops", || sessions(&database, "state = 'active'") == "0");
     assert_eq!(server.rows("SELECT 1"), json!([[1]]));
 }

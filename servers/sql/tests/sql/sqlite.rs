@@ -134,8 +134,8 @@ fn is_being_read(database: &Database) -> bool {
 #[test]
 fn a_timeout_stops_the_query() {
     let database = Database::sqlite(COMMON_SCHEMA);
-    let mut server = database.serve(&[("COMMAND_TIMEOUT", "2")]);
-    assert!(server.error(ENDLESS).starts_with("Query timed out after 2 s"));
+    let mut server = database.serve(&[("COMMAND_TIMEOUT", "5")]);
+    assert!(server.error(ENDLESS).starts_with("Query timed out after 5 s"));
     wait_until("the query stops", || !is_being_read(&database));
     assert_eq!(server.rows("SELECT 1"), json!([[1]]));
 }

@@ -74,7 +74,7 @@ fn timeout_cancellation_and_truncation_send_an_attention_and_roll_back() {
     mock.answer(long, table("a", &["x"; 101]));
     let stopped = |sql| ["LOGIN", BEGIN, sql, "ATTENTION", ROLLBACK];
 
-    let mut server = serve("sqlserver", &mock.connection_string(), &[("COMMAND_TIMEOUT", "3")]);
+    let mut server = serve("sqlserver", &mock.connection_string(), &[("COMMAND_TIMEOUT", "5")]);
     assert!(server.error(slow).starts_with("Query timed out"));
     assert_eq!(mock.take_sent(), stopped(slow));
 

@@ -57,7 +57,8 @@ impl Session {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
                 let hint = "Set MCPSQL_CONNECTION_STRING to the file's full path, or create a demo \
                             with `mcpvisor server sql --seed demo.db`.";
-                let message = format!("The database file was not found: {label} does not exist.");
+                let message =
+                    format!("Cannot use the database: file not found; {label} does not exist.");
                 return Err(error::failure("connection_failed", message, hint));
             }
             Err(error) => return Err(error::unreachable(format!("{label}: {error}"))),
