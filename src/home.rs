@@ -86,6 +86,11 @@ impl Home {
         self.state.join("logs").join(format!("{server}.log"))
     }
 
+    /// A confined server's private home and temp folders.
+    pub fn sandbox(&self, server: &str) -> PathBuf {
+        self.state.join("sandboxes").join(server)
+    }
+
     /// A built-in server's `MCPVISOR_DATA_DIR`.
     pub fn server_data(&self, server: &str) -> PathBuf {
         self.state.join("servers").join(server)

@@ -86,7 +86,7 @@ pub fn remove(home: &Home, servers: &[String]) -> Result<Kept> {
         environment::forget_shell(home, name)?;
         crate::upstream::oauth::Store::of(home, name).forget()?;
     }
-    let folders = servers.iter().map(|name| home.server_data(name));
+    let folders = servers.iter().flat_map(|name| [home.server_data(name), home.sandbox(name)]);
     let is_filled = |folder: &PathBuf| folder.read_dir().is_ok_and(|mut it| it.next().is_some());
     Ok(Kept { folders: folders.filter(is_filled).collect(), secrets })
 }

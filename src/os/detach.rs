@@ -37,8 +37,9 @@ pub fn spawn_detached(mut command: Command) -> io::Result<()> {
     Ok(())
 }
 
-fn close_on_exec_from(first: i32) {
-    #[cfg(target_os = "linux")]
+/// Keeps descriptors that leaked into this process from the programs that it starts.
+pub fn close_on_exec_from(first: i32) {
+    #[cfg(all(target_os = "linux", not(feature = "portable")))]
     // SAFETY: it only sets a flag on descriptors.
     if unsafe { libc::syscall(libc::SYS_close_range, first, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) }
         == 0
@@ -52,7 +53,7 @@ fn close_on_exec_from(first: i32) {
 }
 
 /// The binary that is now where this one was started from: after an upgrade, the new one.
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 pub fn installed_binary() -> io::Result<PathBuf> {
     use std::os::unix::ffi::OsStrExt;
     let own = std::env::current_exe()?;
@@ -61,7 +62,7 @@ pub fn installed_binary() -> io::Result<PathBuf> {
     Ok(Some(PathBuf::from(path)).filter(|path| path.exists()).unwrap_or("/proc/self/exe".into()))
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(any(not(target_os = "linux"), feature = "portable"))]
 pub fn installed_binary() -> io::Result<PathBuf> {
     std::env::current_exe()
 }

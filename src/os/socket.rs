@@ -22,14 +22,14 @@ pub fn with_short_path<T>(
     }
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 fn with_alias<T>(folder: &Path, action: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     use std::os::fd::AsRawFd;
     let folder = std::fs::File::open(folder)?;
     action(Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())))
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(any(not(target_os = "linux"), feature = "portable"))]
 fn with_alias<T>(folder: &Path, action: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     let alias = format!("/tmp/mcpvisor-{:x}", fastrand::u128(..));
     std::os::unix::fs::symlink(folder, &alias)?;

@@ -7,9 +7,6 @@ mod system;
 #[path = "portable.rs"]
 mod system;
 
-use std::os::fd::{BorrowedFd, RawFd};
-
-use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
 
 use system::Table;
@@ -66,17 +63,4 @@ fn descendants(table: &Table, root: u32) -> Vec<u32> {
         next += 1;
     }
     found
-}
-
-/// Keeps descriptors that leaked into this process, past the standard three, from its children.
-#[expect(unsafe_code)]
-pub fn withhold_inherited_descriptors() {
-    let Ok(open) = std::fs::read_dir("/dev/fd") else { return };
-    for entry in open.flatten() {
-        if let Some(number @ 3..) = entry.file_name().to_str().and_then(|it| it.parse().ok()) {
-            // SAFETY: it is listed as open, and the one thread that could close it is here.
-            let descriptor = unsafe { BorrowedFd::borrow_raw(number as RawFd) };
-            let _ = fcntl_setfd(descriptor, FdFlags::CLOEXEC);
-        }
-    }
 }

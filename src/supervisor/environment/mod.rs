@@ -170,7 +170,7 @@ impl Surroundings<'_> {
         data: Option<PathBuf>,
         plan: &mut Plan,
     ) -> Result<()> {
-        let folder = self.home.state.join("sandboxes").join(&*server.name);
+        let folder = self.home.sandbox(&server.name);
         let temp = folder.join(format!("tmp-{:08x}", fastrand::u32(..)));
         let private = Private { home: private_folder(folder.join("home"))?, temp, data };
         for (name, value) in private.variables(sandbox.network) {

@@ -25,6 +25,7 @@ pub use container::{Container, is_engine};
 pub use protocol::{Plan, Report, Stop};
 
 use crate::os::descriptor::receive_descriptor;
+use crate::os::detach::close_on_exec_from;
 use crate::os::process::{self, KEEPER_NAME, signal_tree, to_pid};
 use crate::os::sandbox::confine;
 use crate::problem::{Context, Problem};
@@ -54,7 +55,7 @@ fn keep() -> io::Result<()> {
     let _ = rustix::process::setsid();
     process::set_name(KEEPER_NAME);
     process::adopt_orphans()?;
-    process::withhold_inherited_descriptors();
+    close_on_exec_from(3);
     let signals = Signals::catch()?;
     let plan = Plan::receive(&daemon)?;
     let _temp = plan.temp.as_deref().map(RemoveOnDrop);
@@ -70,7 +71,7 @@ fn keep() -> io::Result<()> {
     // The daemon must see the end of the pipe when the server closes it.
     let _ = File::open("/dev/null").map(rustix::stdio::dup2_stdout);
 
-    let mut keeper = Keeper { daemon, signals, server, server_runs: true };
+    let mut keeper = Keeper { daemon, signals, server, server_runs: true, has_signalled: false };
     let first_step = keeper.wait_for_stop();
     let began = Instant::now();
     keeper.end_tree(first_step);
@@ -165,6 +166,7 @@ struct Keeper {
     /// The server's pid, which is also its process group.
     server: u32,
     server_runs: bool,
+    has_signalled: bool,
 }
 
 impl Keeper {
@@ -201,7 +203,8 @@ impl Keeper {
         });
     }
 
-    fn signal(&self, signals: &[Signal]) {
+    fn signal(&mut self, signals: &[Signal]) {
+        self.has_signalled = true;
         signal_tree(std::process::id(), self.server, signals);
     }
 
@@ -218,7 +221,8 @@ impl Keeper {
             match wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) if self.server_runs && Some(pid) == to_pid(self.server) => {
                     self.server_runs = false;
-                    report(&self.daemon, &Report::Exited(status.as_raw()));
+                    let (wait_status, was_signalled) = (status.as_raw(), self.has_signalled);
+                    report(&self.daemon, &Report::Exited { wait_status, was_signalled });
                 }
                 Ok(Some(_)) | Err(Errno::INTR) => {}
                 Ok(None) => return false,

@@ -36,8 +36,12 @@ pub struct Plan {
 pub enum Report {
     Spawned(u32),
     Failed(Problem),
-    /// With the raw wait status. Descendants may still be there until the keeper exits.
-    Exited(i32),
+    /// Descendants may still be there until the keeper exits.
+    Exited {
+        wait_status: i32,
+        /// Whether the keeper had sent it a signal.
+        was_signalled: bool,
+    },
 }
 
 /// The step at which a stop begins. The end of the socket stands for `Eof`.

@@ -26,6 +26,8 @@ pub struct Keeper {
     process: Child,
     socket: Lines<BufReader<UnixStream>>,
     pub server: u32,
+    /// Whether the keeper had sent the server a signal before it ended.
+    pub was_signalled: bool,
     /// How the server ended, once that is known.
     cause: Option<String>,
 }
@@ -73,7 +75,7 @@ impl Keeper {
             .spawn()?;
         socket.write_all(&plan.encode()?).await?;
         let socket = BufReader::with_capacity(256, socket).lines();
-        Ok((Self { process, socket, server: 0, cause: None }, pipes))
+        Ok((Self { process, socket, server: 0, was_signalled: false, cause: None }, pipes))
     }
 
     async fn next_report(&mut self) -> Option<Report> {
@@ -84,7 +86,10 @@ impl Keeper {
     pub async fn server_ended(&mut self) -> String {
         if self.cause.is_none() {
             self.cause = Some(match self.next_report().await {
-                Some(Report::Exited(status)) => describe(ExitStatus::from_raw(status)),
+                Some(Report::Exited { wait_status, was_signalled }) => {
+                    self.was_signalled = was_signalled;
+                    describe(ExitStatus::from_raw(wait_status))
+                }
                 _ => match self.process.wait().await {
                     Ok(end) if end.success() => "could not be killed".into(),
                     end => {

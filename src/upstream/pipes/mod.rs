@@ -12,15 +12,15 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::keeper::Keeper;
+use self::keeper::{Keeper, Pipes};
 use self::output::Output;
 use super::Link;
 use crate::hub::{FrameReader, Hub, Inbox, write_lines};
 use crate::os::process::tree_memory;
-use crate::problem::Problem;
+use crate::problem::{Context, Problem, Result};
 use crate::router::{ChildId, Ending, Event};
 use crate::supervisor::environment::{self, proxy_passwords, start_failed};
-use crate::supervisor::keeper::Stop;
+use crate::supervisor::keeper::{Plan, Stop};
 use crate::supervisor::logs::{ServerLog, record_stderr};
 use crate::wire::Incoming;
 
@@ -35,59 +35,78 @@ const NOISE_A_SECOND: u32 = 100;
 enum End {
     Asked(Stop),
     Exited,
-    /// It lives on without this pipe, and is of no more use.
+    /// If it lives on without this pipe, it is of no more use.
     Closed(&'static str),
 }
 
 /// Runs the server once. Returns when nothing is left of its tree.
-pub async fn run(link: Link, desktop: BTreeMap<String, String>, log: ServerLog) {
-    let Link { child, server, settings, home, project, hub, inbox, mut stop } = link;
+pub async fn run(mut link: Link, desktop: BTreeMap<String, String>, log: ServerLog) {
     let started = async {
-        let plan = environment::plan(&server, &settings, &home, project.as_deref(), desktop)?;
-        Ok::<_, Problem>((Keeper::start(&server.name, &plan).await?, plan))
+        let plan = plan(&mut link, desktop).await?;
+        Ok::<_, Problem>((Keeper::start(&link.server.name, &plan).await?, plan))
     };
-    let ((mut keeper, pipes), plan) = match started.await {
-        Ok(started) => started,
+    match started.await {
+        Ok(((keeper, pipes), plan)) => attend(link, keeper, pipes, plan, log).await,
         Err(mut problem) => {
-            problem.message = settings.redactor.mask(&problem.message).into_owned();
+            problem.message = link.settings.redactor.mask(&problem.message).into_owned();
             let ending = Ending::Unusable(start_failed(problem));
-            return hub.report(Event::Ended { child, ending }).await;
+            link.hub.report(Event::Ended { child: link.child, ending }).await;
         }
-    };
+    }
+}
+
+/// Off the loop, because a server's command or folder may be on a mount that hangs.
+async fn plan(link: &mut Link, desktop: BTreeMap<String, String>) -> Result<Plan> {
+    let (server, settings) = (link.server.clone(), link.settings.clone());
+    let (home, project) = (link.home.clone(), link.project.clone());
+    let planned = tokio::task::spawn_blocking(move || {
+        environment::plan(&server, &settings, &home, project.as_deref(), desktop)
+    });
+    tokio::select! {
+        planned = planned => planned.cannot("prepare the server's start")?,
+        _ = &mut link.stop => Err(Problem::new("it was stopped before it started")),
+    }
+}
+
+async fn attend(link: Link, mut keeper: Keeper, pipes: Pipes, plan: Plan, log: ServerLog) {
+    let Link { child, server, settings, hub, inbox, mut stop, .. } = link;
     hub.report(Event::Spawned { child, pid: keeper.server }).await;
+    if plan.sandbox.is_some() {
+        log.note("confined: \"permission denied\" here usually means that `sandbox` lacks a grant");
+    }
 
     let [stopping, gone, stdin_closed, stdout_closed] = [(); 4].map(|()| CancellationToken::new());
     let max_frame = settings.config.limits.max_frame;
     let frames = FrameReader::new(Output::new(pipes.stdout, &gone), max_frame, hub.budget());
     let redactor = settings.redactor.clone().with(proxy_passwords(&plan));
+    drop(settings);
     let _writer = spawn(write_frames(inbox, pipes.stdin, stopping.clone(), stdin_closed.clone()));
     let reader = spawn(read_frames(frames, child, hub.clone(), log.clone(), stdout_closed.clone()));
     let recorder = spawn(record_stderr(Output::new(pipes.stderr, &gone), log, redactor));
-    let sampler = server
-        .max_memory
-        .map(|limit| spawn(watch_memory(keeper.server, limit, child, hub.clone())));
-    drop(settings);
+    let sampler =
+        server.max_memory.map(|it| spawn(watch_memory(keeper.server, it, child, hub.clone())));
 
-    let first = tokio::select! {
+    let end = tokio::select! {
         biased;
         at_once = &mut stop => End::Asked(if at_once == Ok(true) { Stop::Kill } else { Stop::Eof }),
         _ = keeper.server_ended() => End::Exited,
         () = stdout_closed.cancelled() => End::Closed("stdout"),
         () = stdin_closed.cancelled() => End::Closed("stdin"),
     };
-    let exits_anyway = matches!(first, End::Closed(_))
-        && timeout(EXIT_AFTER_CLOSE, keeper.server_ended()).await.is_ok();
-    let end = if exits_anyway { End::Exited } else { first };
-    stopping.cancel();
-    match end {
-        End::Asked(first_step) => keeper.order(first_step).await,
-        End::Closed(_) => keeper.order(Stop::Term).await,
-        End::Exited => {}
+    drop(sampler);
+    if let End::Asked(first_step) = end {
+        stopping.cancel();
+        keeper.order(first_step).await;
+    } else if timeout(EXIT_AFTER_CLOSE, keeper.server_ended()).await.is_err() {
+        keeper.order(Stop::Term).await;
     }
     let exit = keeper.server_ended().await;
-    if let Some(sampler) = sampler {
-        sampler.abort();
-    }
+    stopping.cancel();
+    let cause = match end {
+        End::Closed(pipe) if keeper.was_signalled => format!("closed its {pipe}"),
+        _ => exit,
+    };
+
     // A crash is told at once. Whoever asked for a stop is told when it is complete.
     let was_asked = matches!(end, End::Asked(_)) || stop.try_recv() != Err(TryRecvError::Empty);
     if was_asked {
@@ -96,7 +115,6 @@ pub async fn run(link: Link, desktop: BTreeMap<String, String>, log: ServerLog) 
     gone.cancel();
     let _ = reader.await;
     let stderr = recorder.await.unwrap_or_default();
-    let cause = if let End::Closed(pipe) = end { format!("closed its {pipe}") } else { exit };
     hub.report(Event::Ended { child, ending: Ending::Exited { cause, stderr } }).await;
     if !was_asked {
         keeper.tree_ended(&plan).await;

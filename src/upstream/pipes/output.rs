@@ -39,3 +39,23 @@ impl AsyncRead for Output {
         polled
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn it_ends_after_what_was_written_though_the_pipe_stays_open() {
+        let (mut still_open, pipe) = tokio::net::unix::pipe::pipe().unwrap();
+        let server_gone = CancellationToken::new();
+        let mut output = Output::new(pipe, &server_gone);
+        still_open.write_all(b"last words").await.unwrap();
+        server_gone.cancel();
+        let mut read = String::new();
+        let reading = output.read_to_string(&mut read);
+        tokio::time::timeout(std::time::Duration::from_secs(60), reading).await.unwrap().unwrap();
+        assert_eq!(read, "last words");
+    }
+}

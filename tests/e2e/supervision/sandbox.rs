@@ -108,6 +108,8 @@ fn home_and_temp_are_private() {
         rig.scratch.run(&["restart", "it"]).success();
         wait_until("its temp is removed", || !Path::new(&temp).exists());
         assert_eq!(rig.call("env", json!({"name": "HOME"})), home);
+        let removed = rig.scratch.run(&["mcp", "remove", "it"]).success();
+        assert_contains(&(removed.stdout + &removed.stderr), "sandboxes/it");
         assert!(Path::new(&home).join("mine").exists());
     });
 }
