@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::matching::{INDEX_VERSION, Statement};
 
 /// The most records that one probe of the index returns.
-const PROBE_SIZE: usize = 150;
+const PROBE_SIZE: usize = 100;
 
 /// A long statement is told from others by this many of its rarest terms.
 const MOST_PROBED_TERMS: usize = 24;

@@ -13,7 +13,7 @@ use crate::matching::{Comparison, Statement, compare};
 use crate::ratio;
 
 /// How many of the index's best candidates are compared in full.
-const COMPARED: usize = 25;
+const COMPARED: usize = 12;
 
 const BYTES_PER_TOKEN: i64 = 4;
 

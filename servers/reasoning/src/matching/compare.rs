@@ -8,10 +8,10 @@ use super::statement::{Kind, Statement, Term};
 use super::tokens::stem;
 
 /// The least similarity of a hit, chosen on `tests/data/pairs-tune.tsv`.
-const HIT_SIMILARITY: f64 = 0.6;
+const HIT_SIMILARITY: f64 = 0.62;
 
 /// Terms that stand against each other cost more than terms that one side merely adds.
-const ADDITION_COST: f64 = 0.5;
+const ADDITION_COST: f64 = 0.4;
 const EXCHANGE_COST: f64 = 0.75;
 
 /// Beyond this many unshared terms, spelling is not what sets two statements apart.
@@ -74,11 +74,12 @@ pub fn compare(asked: &Statement, stored: &Statement) -> Comparison {
     let is_restated = own_a + own_b <= 2.0 * Kind::Common.weight()
         && shared >= Kind::Name.weight()
         && shared_a.iter().filter(|term| term.kind != Kind::Common).count() >= 2;
-    // One telling word is a topic and not yet a problem, unless next to nothing else differs.
+    // One telling word, or the lesser part of a statement, is a topic and not yet a problem.
     let evidence = match telling(&shared_a).min(telling(&shared_b)) {
         _ if is_restated => 1.0,
         0 => 0.0,
         1 => 0.7,
+        _ if shared < own_a.max(own_b) => 0.7,
         _ => 1.0,
     };
     let similarity = if shared > 0.0 { evidence * shared / (shared + cost) } else { 0.0 };
@@ -99,6 +100,8 @@ fn align<'a>(a: &'a Statement, b: &'a Statement) -> (Side<'a>, Side<'a>) {
     if a.own.len().max(b.own.len()) <= MOST_RESPELLED {
         join_compounds(&mut a, &mut b);
         join_compounds(&mut b, &mut a);
+        join_acronyms(&mut a, &mut b);
+        join_acronyms(&mut b, &mut a);
         join_spellings(&mut a, &mut b);
     }
     (a, b)
@@ -115,11 +118,36 @@ fn join_compounds(apart: &mut Side, joined: &mut Side) {
     }
 }
 
+/// "recurrent neural network" is "RNN".
+fn join_acronyms(spelled: &mut Side, short: &mut Side) {
+    let terms = spelled.terms();
+    for words in terms.windows(3).chain(terms.windows(4)) {
+        let initials: String = words.iter().filter_map(|word| word.text.chars().next()).collect();
+        let is_acronym = |term: &&Term| term.kind == Kind::Name;
+        if short.own.get(initials.as_str()).is_some_and(is_acronym) {
+            short.own.remove(initials.as_str());
+            spelled.own.retain(|key, _| words.iter().all(|word| word.key != *key));
+        }
+    }
+}
+
 fn join_spellings(a: &mut Side, b: &mut Side) {
     a.own.retain(|_, term| {
-        let twin = b.own.values().find(|other| is_respelling(term, other));
+        let twin =
+            b.own.values().find(|other| is_respelling(term, other) || is_derived(term, other));
         twin.map(|twin| twin.key.as_str()).and_then(|key| b.own.remove(key)).is_none()
     });
+}
+
+/// Forms of one word that the stemmer leaves apart: "scale" and "scalable", "evict" and "eviction".
+fn is_derived(a: &Term, b: &Term) -> bool {
+    const ENDINGS: [&str; 16] = [
+        "", "e", "abl", "ibl", "ion", "at", "ut", "ment", "ic", "al", "ur", "est", "li", "anc",
+        "enc", "r",
+    ];
+    let same = a.key.bytes().zip(b.key.bytes()).take_while(|(x, y)| x == y).count();
+    let is_ending = |term: &Term| term.key.get(same..).is_some_and(|rest| ENDINGS.contains(&rest));
+    same >= 4 && is_ending(a) && is_ending(b)
 }
 
 /// The same word read in two ways, or a long one with a letter dropped or two transposed.

@@ -1,7 +1,7 @@
 //! The small differences that turn a statement into another problem: the near misses that no
 //! measure of overlap can tell from a rewording.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::compare::Side;
 use super::lexicon::LEXICON;
@@ -9,7 +9,11 @@ use super::statement::{Kind, Link, Negation, Term, is_gerund};
 
 /// Says in a few words how the asked statement `a` differs from the stored `b`, if it does.
 pub(super) fn find<'a>(a: &Side<'a>, b: &Side<'a>) -> Option<String> {
-    let exchange = other_specifics(a, b).or_else(|| alternatives(a, b)).or_else(|| same_slot(a, b));
+    let exchange = other_specifics(a, b)
+        .or_else(|| alternatives(a, b))
+        .or_else(|| same_slot(a, b))
+        .or_else(|| same_head(a, b))
+        .or_else(|| edited(a, b));
     if let Some((ours, theirs)) = exchange {
         return Some(format!("\"{}\" against \"{}\"", ours.text, theirs.text));
     }
@@ -22,9 +26,6 @@ pub(super) fn find<'a>(a: &Side<'a>, b: &Side<'a>) -> Option<String> {
     let (first, second) = reversed(a, b).or_else(|| transposed(a, b))?;
     Some(format!("\"{}\" and \"{}\" have changed places", first.text, second.text))
 }
-
-/// Unlike most words of trouble, these never describe a thing that is wanted.
-const SYMPTOMS: [&str; 5] = ["slow", "crash", "hang", "leak", "deadlock"];
 
 type Pair<'a> = (&'a Term, &'a Term);
 
@@ -62,6 +63,26 @@ fn same_slot<'a>(a: &Side<'a>, b: &Side<'a>) -> Option<Pair<'a>> {
     // In a sentence that was recast, a broad word may land in another's place by chance.
     let is_edit = in_same_order(a, b);
     exchanges.find(|(ours, theirs)| is_edit || ours.kind.min(theirs.kind) > Kind::Broad)
+}
+
+/// Each puts another telling word before the same noun, wherever that stands: "*sticky* session".
+fn same_head<'a>(a: &Side<'a>, b: &Side<'a>) -> Option<Pair<'a>> {
+    let modifiers = |side: &Side<'a>| -> BTreeMap<&'a str, &'a Term> {
+        let pairs = side.terms().windows(2).filter(|pair| pair[1].link.is_none());
+        let telling = pairs.filter(|pair| pair[0].kind >= Kind::Word && side.owns(&pair[0]));
+        telling.map(|pair| (pair[1].key.as_str(), &pair[0])).collect()
+    };
+    let theirs = modifiers(b);
+    modifiers(a).into_iter().find_map(|(head, ours)| Some(ours).zip(theirs.get(head).copied()))
+}
+
+/// The sentence is the same, except that each has something of its own to say.
+fn edited<'a>(a: &Side<'a>, b: &Side<'a>) -> Option<Pair<'a>> {
+    let weightiest = |side: &Side<'a>| side.own.values().copied().max_by_key(|term| term.kind);
+    let (ours, theirs) = (weightiest(a)?, weightiest(b)?);
+    let tells =
+        ours.kind.min(theirs.kind) > Kind::Common && ours.kind.max(theirs.kind) > Kind::Broad;
+    (tells && in_same_order(a, b)).then_some((ours, theirs))
 }
 
 fn in_same_order<'a>(a: &Side<'a>, b: &Side<'a>) -> bool {
@@ -113,9 +134,9 @@ fn inserted<'a>(a: &Side<'a>, b: &Side<'a>) -> Option<&'a Term> {
 fn negates(a: &Side, b: &Side) -> bool {
     let failures = |side: &Side| side.terms().iter().filter(|term| term.key == "fail").count();
     let denials = |side: &Side| side.statement.negations + failures(side);
-    let is_trouble = |term: &Term| LEXICON.trouble.contains(&term.key);
-    if denials(b) == 0 && !b.terms().iter().any(is_trouble) {
-        return denials(a) > 0 || SYMPTOMS.iter().any(|symptom| a.own.contains_key(symptom));
+    let is_trouble = |term: &Term| LEXICON.tells_of_trouble(&term.key);
+    if denials(b) == 0 && !b.statement.complains && !b.terms().iter().any(is_trouble) {
+        return denials(a) > 0 || a.own.keys().any(|key| LEXICON.symptoms.contains(*key));
     }
     if denials(a) <= denials(b) {
         return false;
@@ -179,8 +200,10 @@ fn transposed<'a>(a: &Side<'a>, b: &Side<'a>) -> Option<Pair<'a>> {
     }
     let moved: Vec<usize> = (0..ours.len()).filter(|&at| ours[at].key != theirs[at].key).collect();
     let &[first, second] = moved.as_slice() else { return None };
+    let is_recast = a.own.values().chain(b.own.values()).any(|term| term.kind > Kind::Common);
     let link = ours[second].link;
     let same_frame = link == theirs[second].link
+        && !is_recast
         && (first == 0 || ours[first].link == theirs[first].link)
         && ours[first].key == theirs[second].key;
     // Neighbours and the items of a list may come in any order.

@@ -20,7 +20,8 @@ pub struct Lexicon {
     pub meanings: HashMap<String, Vec<String>>,
     pub common: HashSet<String>,
     pub broad: HashSet<String>,
-    pub trouble: HashSet<String>,
+    pub symptoms: HashSet<String>,
+    trouble: HashSet<String>,
     pub narrowing: HashSet<String>,
     implied: HashMap<String, String>,
     /// From a key to the sets of alternatives that it belongs to.
@@ -36,6 +37,7 @@ impl Lexicon {
         lexicon.read_contrasts(include_str!("words/contrasts.txt"));
         lexicon.common = lexicon.keys(include_str!("words/common.txt"));
         lexicon.broad = lexicon.keys(include_str!("words/broad.txt"));
+        lexicon.symptoms = lexicon.keys(include_str!("words/symptoms.txt"));
         lexicon.trouble = lexicon.keys(include_str!("words/trouble.txt"));
         lexicon
     }
@@ -98,6 +100,10 @@ impl Lexicon {
         self.meanings.contains_key(key) || self.contrasts.contains_key(key)
     }
 
+    pub fn tells_of_trouble(&self, key: &str) -> bool {
+        self.symptoms.contains(key) || self.trouble.contains(key)
+    }
+
     pub fn contrast_sets(&self, key: &str) -> &[usize] {
         self.contrasts.get(key).map_or(&[], Vec::as_slice)
     }
@@ -118,4 +124,19 @@ fn words(list: &'static str) -> impl Iterator<Item = &'static str> {
 
 fn stems(phrase: &str) -> String {
     phrase.split(' ').map(stem).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn no_phrase_has_two_meanings_or_too_many_words() {
+    let mut seen = HashMap::new();
+    let mut clashes = Vec::new();
+    for line in lines(include_str!("words/synonyms.txt")) {
+        for phrase in line.split(" => ").next().unwrap().split(", ") {
+            let is_too_long = phrase.split(' ').count() > LONGEST_PHRASE;
+            if is_too_long || *seen.entry(stems(phrase)).or_insert(line) != line {
+                clashes.push(phrase);
+            }
+        }
+    }
+    assert_eq!(clashes, [""; 0]);
 }

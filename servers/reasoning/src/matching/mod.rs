@@ -11,7 +11,7 @@ pub use compare::{Comparison, compare, coverage};
 pub use statement::Statement;
 
 /// Raise this with any change that gives a text other terms, so that stored indexes are rebuilt.
-pub const INDEX_VERSION: i64 = 1;
+pub const INDEX_VERSION: i64 = 2;
 
 #[cfg(test)]
 mod tests;

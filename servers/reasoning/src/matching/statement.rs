@@ -64,6 +64,8 @@ pub struct Statement {
     pub(super) terms: Vec<Term>,
     /// How many negating words it has.
     pub(super) negations: usize,
+    /// Whether small words alone show that something is wrong: "too big", "x instead of y".
+    pub(super) complains: bool,
     next_link: Option<Link>,
     next_negation: Option<Negation>,
 }
@@ -121,6 +123,8 @@ impl Statement {
     }
 
     fn push(&mut self, key: &str, text: &str, shape: Shape) {
+        self.complains |=
+            matches!(text, "too" | "instead" | "although" | "despite" | "unexpectedly");
         if shape == Shape::Break {
             (self.next_link, self.next_negation) = (Some(Link::Clause), None);
         } else if let Some(negation) = negation(text) {

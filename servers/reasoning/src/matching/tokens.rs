@@ -207,7 +207,9 @@ fn push_unspaced(
         Script::Hangul if matches!(text.as_str(), "에서" | "으로") => {}
         // Korean attaches its particles and endings to the word.
         Script::Hangul if !is_whole(&text) => {
-            tokens.push(token(&run[..run.len().min(2)], Shape::Plain));
+            let has_short_root = run.get(1).is_some_and(|&c| "는은을를나".contains(c));
+            let root = if has_short_root { 1 } else { run.len().min(2) };
+            tokens.push(token(&run[..root], Shape::Plain));
         }
         _ => tokens.push(token(run, Shape::Plain)),
     }
@@ -254,7 +256,9 @@ fn in_formula(chars: &[char], at: usize) -> bool {
 }
 
 /// Words that the stemmer would confuse with a vaguer one, or part from their own root.
-const OWN_STEMS: [(&str, &str); 8] = [
+const OWN_STEMS: [(&str, &str); 10] = [
+    ("computer", "computer"),
+    ("randomly", "randomly"),
     ("container", "container"),
     ("consumer", "consumer"),
     ("producer", "producer"),
