@@ -39,7 +39,8 @@ impl Field {
 
     fn tokens(self, statement: &Statement) -> Vec<String> {
         let token = |key| format!("{}{:010x}", self.prefix(), fnv1a(key) >> 24);
-        statement.keys().into_iter().map(token).collect()
+        // Every record with the field has its bare prefix, whose count is then the field's size.
+        statement.keys().into_iter().map(token).chain([self.prefix().into()]).collect()
     }
 }
 
@@ -121,7 +122,11 @@ pub fn candidates(
         tx.each("$1")
     );
     let counts: Vec<Count> = tx.all(&sql, params![field.tokens(statement).as_slice()])?;
-    let found = gather(tx, &counts, filter)?;
+    let (sizes, counts): (Vec<_>, Vec<_>) = counts.into_iter().partition(|c| c.token.len() == 1);
+    let size = sizes.first().map_or(1, |count| count.records);
+    let mut search = Search { tx, filter, found: BTreeMap::new() };
+    search.gather(&counts, size, limit)?;
+    let found = search.found;
 
     let rarity = |count: &Count| 1.0 / (count.records as f64 + 8.0).ln();
     let weights: HashMap<&str, f64> =
@@ -141,38 +146,72 @@ pub fn candidates(
     Record::select(tx, &format!("seq IN ({})", best.join(", ")), params![])
 }
 
-/// Takes every record with a rare term. Of those with only frequent terms it takes first the ones
-/// that have them all, then asks for less and less until too many answer.
-fn gather(
-    tx: &mut Transaction,
-    counts: &[Count],
-    filter: &Filter,
-) -> Result<BTreeMap<i64, String>> {
-    let mut found = BTreeMap::new();
-    let mut probe = |any_of: &[Vec<&str>]| -> Result<usize> {
-        let (source, query) = tx.full_text(any_of);
-        let sql = format!("SELECT r.seq, r.terms {source} AND {} LIMIT {PROBE_SIZE}", Filter::SQL);
-        let entries: Vec<Entry> = tx.all(&sql, &filter.params(query))?;
-        let count = entries.len();
-        found.extend(entries.into_iter().map(|entry| (entry.seq, entry.terms)));
-        Ok(count)
-    };
-    let mut room = PROBE_SIZE;
-    let fitting =
-        counts.iter().map_while(|count| room.checked_sub(count.records).map(|left| room = left));
-    let (rare, frequent) = counts.split_at(fitting.count());
-    if !rare.is_empty() {
-        probe(&rare.iter().map(|count| vec![count.token.as_str()]).collect::<Vec<_>>())?;
-    }
-    let frequent = &frequent[..frequent.len().min(MOST_PROBED_TERMS)];
-    let mut group_counts = GROUP_COUNTS.map(|count| count.min(frequent.len())).to_vec();
-    group_counts.dedup();
-    for groups in group_counts.into_iter().filter(|&groups| groups > 0) {
-        let group = |first| frequent[first..].iter().step_by(groups).map(|c| c.token.as_str());
-        let any_of: Vec<Vec<&str>> = (0..groups).map(|first| group(first).collect()).collect();
-        if probe(&any_of)? == PROBE_SIZE {
-            break;
+struct Search<'a, 'b> {
+    tx: &'a mut Transaction<'b>,
+    filter: &'a Filter,
+    /// The terms of each record, by `seq`.
+    found: BTreeMap<i64, String>,
+}
+
+impl Search<'_, '_> {
+    /// Takes every record with a rare term, and of the others those with most of the frequent terms.
+    fn gather(&mut self, counts: &[Count], size: usize, wanted: usize) -> Result<()> {
+        let totals = counts.iter().scan(0, |total, count| {
+            *total += count.records;
+            Some(*total)
+        });
+        let (rare, frequent) = counts.split_at(totals.filter(|&it| it <= PROBE_SIZE).count());
+        if !rare.is_empty() {
+            self.probe(&deal(rare, rare.len()))?;
         }
+        let frequent = &frequent[..frequent.len().min(MOST_PROBED_TERMS)];
+        if frequent.is_empty() {
+            return Ok(());
+        }
+        let mut group_counts = GROUP_COUNTS.map(|count| count.min(frequent.len())).to_vec();
+        group_counts.dedup();
+        let probes: Vec<_> = group_counts.into_iter().map(|count| deal(frequent, count)).collect();
+
+        // Start at the loosest probe that should fit, and move on if that was a wrong guess.
+        let fits = |groups: &Groups| expected(groups, size) < PROBE_SIZE as f64;
+        let start = probes.iter().rposition(fits).unwrap_or(0);
+        if self.probe(&probes[start])? {
+            for stricter in probes[..start].iter().rev() {
+                if !self.probe(stricter)? {
+                    break;
+                }
+            }
+        }
+        for looser in &probes[start + 1..] {
+            if self.found.len() < wanted.max(PROBE_SIZE / 2) {
+                self.probe(looser)?;
+            }
+        }
+        Ok(())
     }
-    Ok(found)
+
+    /// Takes records that have all the terms of any group, and returns whether there were too many.
+    fn probe(&mut self, groups: &Groups) -> Result<bool> {
+        let any_of: Vec<Vec<&str>> =
+            groups.iter().map(|group| group.iter().map(|it| it.token.as_str()).collect()).collect();
+        let (source, query) = self.tx.full_text(&any_of);
+        let sql = format!("SELECT r.seq, r.terms {source} AND {} LIMIT {PROBE_SIZE}", Filter::SQL);
+        let entries: Vec<Entry> = self.tx.all(&sql, &self.filter.params(query))?;
+        let is_full = entries.len() == PROBE_SIZE;
+        self.found.extend(entries.into_iter().map(|entry| (entry.seq, entry.terms)));
+        Ok(is_full)
+    }
+}
+
+type Groups<'a> = Vec<Vec<&'a Count>>;
+
+/// Deals the terms out in turn, so that each group gets rare and frequent ones alike.
+fn deal(terms: &[Count], groups: usize) -> Groups<'_> {
+    (0..groups).map(|first| terms[first..].iter().step_by(groups).collect()).collect()
+}
+
+/// How many of `size` records would answer, if terms were independent.
+fn expected(groups: &Groups, size: usize) -> f64 {
+    let share = |count: &&Count| count.records as f64 / size as f64;
+    groups.iter().map(|group| group.iter().map(share).product::<f64>()).sum::<f64>() * size as f64
 }
