@@ -1,1 +1,107 @@
-fn main() {}
+//! `mcpvisor-store`: an MCP server on stdio, with commands to export and import its data.
+
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use mcpvisor_kit::{LevelFilter, ToolError};
+use mcpvisor_store::server::Server;
+use mcpvisor_store::storage::{Folder, Store};
+use mcpvisor_store::transfer;
+
+/// A durable entity store with Cypher and SQL queries. With no command, serves MCP on stdio.
+#[derive(Parser)]
+#[command(name = "mcpvisor-store", version)]
+struct Arguments {
+    /// The store's folder [default: $MCPSTORE_PATH, or else the server's data folder]
+    #[arg(long, global = true, value_name = "FOLDER")]
+    path: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write every index, entity and edge as JSON Lines
+    Export {
+        /// Where to write [default: standard output]
+        file: Option<PathBuf>,
+    },
+    /// Add all of an export to the store, or nothing
+    Import {
+        /// What to read [default: standard input]
+        file: Option<PathBuf>,
+        /// Replace entities whose keys exist, instead of refusing
+        #[arg(long)]
+        overwrite: bool,
+    },
+}
+
+fn main() -> ExitCode {
+    run(Arguments::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {}\nhint: {}", error.message, error.hint);
+        ExitCode::FAILURE
+    })
+}
+
+fn run(arguments: Arguments) -> Result<ExitCode, ToolError> {
+    let folder = folder(arguments.path)?;
+    let named = |file: Option<PathBuf>| file.filter(|file| file != Path::new("-"));
+    match arguments.command {
+        None => {
+            return Ok(mcpvisor_kit::serve(Server::new(Store::open(&folder)?), LevelFilter::WARN));
+        }
+        Some(Command::Export { file }) => eprintln!("Exported {}.", export(&folder, named(file))?),
+        Some(Command::Import { file, overwrite }) => {
+            let input: Box<dyn io::Read> = match named(file) {
+                Some(file) => Box::new(File::open(&file).map_err(|it| file_error(&file, &it))?),
+                None => Box::new(io::stdin()),
+            };
+            let counts = transfer::import(Store::open(&folder)?, BufReader::new(input), overwrite)?;
+            eprintln!("Imported {counts}.");
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn folder(given: Option<PathBuf>) -> Result<PathBuf, ToolError> {
+    let variable = std::env::var_os("MCPSTORE_PATH").filter(|path| !path.is_empty());
+    let Some(path) = given.or(variable.map(PathBuf::from)) else {
+        return mcpvisor_kit::data_dir("store").map_err(|cause| {
+            ToolError::new("storage_error", cause.to_string(), "Or set MCPSTORE_PATH.")
+        });
+    };
+    // No shell expands a `~` that comes from a config file.
+    Ok(match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path,
+    })
+}
+
+fn export(folder: &Path, file: Option<PathBuf>) -> Result<transfer::Counts, ToolError> {
+    if !Folder::holds_store(folder) {
+        let message = format!("There is no store in {}.", folder.display());
+        return Err(ToolError::new("not_found", message, "Give its folder with --path."));
+    }
+    let store = Store::open(folder)?;
+    let write = |output: &mut dyn Write| transfer::export(&store.view(), BufWriter::new(output));
+    let Some(file) = file else { return write(&mut io::stdout().lock()) };
+    let failed = |cause: io::Error| file_error(&file, &cause);
+    if file.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
+        return write(&mut File::create(&file).map_err(failed)?);
+    }
+    // An earlier export of the same name survives until this one is whole.
+    let beside = file.parent().unwrap_or(Path::new("."));
+    let mut partial = tempfile::NamedTempFile::new_in(beside).map_err(failed)?;
+    let counts = write(&mut partial)?;
+    partial.as_file().sync_all().map_err(failed)?;
+    partial.persist(&file).map_err(|cause| failed(cause.error))?;
+    Ok(counts)
+}
+
+fn file_error(file: &Path, cause: &io::Error) -> ToolError {
+    let message = format!("Cannot use {}: {cause}.", file.display());
+    ToolError::new("io_error", message, "Check the path and its permissions.")
+}

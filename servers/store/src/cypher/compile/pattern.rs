@@ -1,0 +1,410 @@
+//! Reads a pattern as nodes, links between them and conditions on them, in no order yet.
+
+use std::collections::BTreeSet;
+
+use open_cypher::Span;
+use open_cypher::ast::{
+    self, BinaryOperator, ExprKind, PathFactorKind, QuantifierKind, RelationshipDirection,
+};
+
+use super::expr::unwrap_brackets;
+use super::{Compiler, Holds};
+use crate::cypher::operators::Operator;
+use crate::cypher::plan::{Expr, Labels, Search, Slot, Step, Walk};
+use crate::error::{self, Error, Result, excerpt};
+use crate::limits::PATTERN_NODES;
+use crate::storage::Direction;
+
+const WALK_SYNTAX: &str = "Write a walk as -[:TYPE*1..3]->, or use shortestPath((a)-[*]-(b)).";
+
+#[derive(Default)]
+pub struct Pattern {
+    /// Every node, whether it is bound before the pattern or by it.
+    pub nodes: Vec<Slot>,
+    pub links: Vec<Link>,
+    /// Each named path, its first node and its relationships.
+    pub paths: Vec<(Slot, Slot, Vec<Slot>)>,
+    pub conditions: Vec<Condition>,
+    /// The slots that the pattern binds, and no step has bound yet.
+    pub unbound: BTreeSet<Slot>,
+}
+
+pub struct Link {
+    pub left: Slot,
+    pub edge: Slot,
+    pub right: Slot,
+    /// As seen from the left.
+    pub directions: Vec<Direction>,
+    pub types: Vec<String>,
+    pub walk: Option<Walk>,
+    /// An earlier clause's relationship, which this one must be.
+    pub same_as: Option<Slot>,
+    pub span: Span,
+}
+
+pub struct Condition {
+    pub test: Expr,
+    pub reads: Vec<Slot>,
+    pub text: String,
+}
+
+/// A node or a relationship, whose conditions wait until all variables are declared.
+enum Element<'a> {
+    Node(Slot, &'a ast::NodePattern),
+    Link(usize, &'a ast::RelationshipPattern),
+}
+
+impl Compiler<'_> {
+    pub(super) fn match_clause(&mut self, clause: &ast::MatchClause) -> Result<Vec<Step>> {
+        let extras = clause.hints.iter().map(|hint| hint.span);
+        if let Some(span) = extras.chain(clause.mode.as_ref().map(|mode| mode.span)).next() {
+            return Err(self.unsupported(span));
+        }
+        let matching =
+            |this: &mut Self| this.pattern(&clause.pattern, None, clause.where_clause.as_ref());
+        if !clause.optional {
+            return matching(self);
+        }
+        let first_new = self.variables.len();
+        self.describe("Optional");
+        let steps = self.indented(matching)?;
+        Ok(vec![Step::Optional { steps, slots: (first_new..self.variables.len()).collect() }])
+    }
+
+    /// `binding` names the path of a pattern comprehension.
+    pub(super) fn pattern(
+        &mut self,
+        syntax: &ast::Pattern,
+        binding: Option<&ast::Name>,
+        filter: Option<&ast::Expr>,
+    ) -> Result<Vec<Step>> {
+        let first_new = self.variables.len();
+        let mut pattern = Pattern::default();
+        let mut elements = Vec::new();
+        for part in &syntax.parts {
+            self.part(&part.kind, binding, first_new, &mut pattern, &mut elements)?;
+        }
+        if pattern.nodes.len() > PATTERN_NODES {
+            let message = format!("A pattern has more than {PATTERN_NODES} nodes.");
+            return Err(Error::new("too_large", message, WALK_SYNTAX));
+        }
+        pattern.unbound = (first_new..self.variables.len()).collect();
+        for element in elements {
+            match element {
+                Element::Node(slot, node) => self.node_conditions(slot, node, &mut pattern)?,
+                Element::Link(position, link) => {
+                    self.link_conditions(position, link, &mut pattern)?
+                }
+            }
+        }
+        pattern.conditions.extend(self.conjuncts(filter)?);
+        check_shortest(&pattern)?;
+        self.order(pattern)
+    }
+
+    fn part<'s>(
+        &mut self,
+        part: &'s ast::PatternPartKind,
+        binding: Option<&ast::Name>,
+        first_new: Slot,
+        pattern: &mut Pattern,
+        elements: &mut Vec<Element<'s>>,
+    ) -> Result<()> {
+        if let Some(selector) = &part.selector {
+            return Err(self.unsupported_in_pattern(selector.span));
+        }
+        let (search, factors) = match &part.path.kind.factors[..] {
+            [ast::Node { kind: PathFactorKind::LegacyShortest { all, pattern }, span }] => {
+                if pattern.kind.factors.len() != 3 {
+                    return Err(self.unsupported_in_pattern(*span));
+                }
+                (
+                    if *all { Search::AllShortest } else { Search::OneShortest },
+                    &pattern.kind.factors[..],
+                )
+            }
+            factors => (Search::All, factors),
+        };
+        let binding = part.binding.as_ref().or(binding);
+        let (first_node, first_link) = (pattern.nodes.len(), pattern.links.len());
+        for (position, factor) in factors.iter().enumerate().step_by(2) {
+            let PathFactorKind::Node(node) = &factor.kind else {
+                return Err(self.unsupported_in_pattern(factor.span));
+            };
+            let slot = match self.bound(node.variable.as_ref(), Holds::Node)? {
+                Some(slot) => slot,
+                None => self.element_slot(node.variable.as_ref(), Holds::Node),
+            };
+            if let (Some(before), Some(&left)) = (position.checked_sub(1), pattern.nodes.last()) {
+                let PathFactorKind::Relationship(syntax) = &factors[before].kind else {
+                    return Err(self.unsupported_in_pattern(factors[before].span));
+                };
+                let link = self.link(syntax, [left, slot], search, factors[before].span)?;
+                if link.same_as.is_some_and(|slot| slot >= first_new) {
+                    let message = format!("`{}` uses a relationship twice.", self.quote(link.span));
+                    return Err(error::invalid_query(message, "Give each its own variable."));
+                }
+                elements.push(Element::Link(pattern.links.len(), syntax));
+                pattern.links.push(link);
+            }
+            elements.push(Element::Node(slot, node));
+            pattern.nodes.push(slot);
+        }
+        if factors.len() % 2 == 0 {
+            return Err(self.unsupported_in_pattern(part.path.span));
+        }
+        if let Some(name) = binding {
+            let edges = pattern.links[first_link..].iter().map(|link| link.edge).collect();
+            pattern.paths.push((
+                self.declare_new(name, Holds::Path)?,
+                pattern.nodes[first_node],
+                edges,
+            ));
+        }
+        Ok(())
+    }
+
+    /// The slot of a variable that is bound already, if it can hold what the pattern needs.
+    fn bound(&mut self, name: Option<&ast::Name>, needed: Holds) -> Result<Option<Slot>> {
+        let name = name.map(|name| &name.kind.text);
+        let Some(name) = name.filter(|name| self.scope.contains_key(*name)) else {
+            return Ok(None);
+        };
+        let slot = self.resolve(name)?;
+        if ![needed, Holds::Unknown].contains(&self.variables[slot].holds) {
+            let message =
+                format!("The variable `{}` already holds another kind of value.", excerpt(name));
+            return Err(error::invalid_query(message, "Choose another name for this part."));
+        }
+        Ok(Some(slot))
+    }
+
+    fn element_slot(&mut self, name: Option<&ast::Name>, holds: Holds) -> Slot {
+        match name {
+            Some(name) => self.declare(&name.kind.text, holds),
+            None => self.slot(holds),
+        }
+    }
+
+    fn link(
+        &mut self,
+        syntax: &ast::RelationshipPattern,
+        [left, right]: [Slot; 2],
+        search: Search,
+        span: Span,
+    ) -> Result<Link> {
+        if syntax.graph_quantifier.is_some() {
+            return Err(self.unsupported_in_pattern(span));
+        }
+        let count = |digits: &String| digits.replace('_', "").parse().unwrap_or(usize::MAX);
+        let lengths = match syntax.legacy_quantifier.as_ref().map(|it| &it.kind) {
+            None if search == Search::All => None,
+            None => Some((1, 1)),
+            // That is how the parser reports a bare `*`, which means one or more.
+            Some(QuantifierKind::ZeroOrMore) => Some((1, usize::MAX)),
+            Some(QuantifierKind::Fixed(length)) => Some((count(length), count(length))),
+            Some(QuantifierKind::Range { lower, upper }) => {
+                Some((lower.as_ref().map_or(1, count), upper.as_ref().map_or(usize::MAX, count)))
+            }
+            Some(_) => return Err(self.unsupported_in_pattern(span)),
+        };
+        let walk = lengths.map(|(fewest, most)| Walk {
+            fewest,
+            most,
+            each: Vec::new(),
+            search,
+            is_reversed: false,
+            is_kept: true,
+        });
+        let holds = if walk.is_some() { Holds::List } else { Holds::Edge };
+        let same_as = self.bound(syntax.variable.as_ref(), holds)?;
+        let edge = self.element_slot(syntax.variable.as_ref().filter(|_| same_as.is_none()), holds);
+        let directions = match syntax.direction.kind {
+            RelationshipDirection::Right => vec![Direction::Outgoing],
+            RelationshipDirection::Left => vec![Direction::Incoming],
+            _ => vec![Direction::Outgoing, Direction::Incoming],
+        };
+        Ok(Link { left, edge, right, directions, types: Vec::new(), walk, same_as, span })
+    }
+
+    fn node_conditions(
+        &mut self,
+        slot: Slot,
+        node: &ast::NodePattern,
+        pattern: &mut Pattern,
+    ) -> Result<()> {
+        if let Some(syntax) = &node.labels {
+            let labels = self.labels(syntax)?;
+            if let Labels::Name { written, folded } = &labels
+                && self.machine.view.label_count(folded)? == 0
+            {
+                self.warn(format!("No entity has the label `{}`.", excerpt(written)));
+            }
+            pattern.conditions.push(self.label_condition(slot, labels, syntax.span));
+        }
+        pattern.conditions.extend(self.property_conditions(slot, node.properties.as_deref())?);
+        pattern.conditions.extend(self.conjuncts(node.where_clause.as_deref())?);
+        Ok(())
+    }
+
+    fn link_conditions(
+        &mut self,
+        position: usize,
+        syntax: &ast::RelationshipPattern,
+        pattern: &mut Pattern,
+    ) -> Result<()> {
+        let link = &mut pattern.links[position];
+        let mut conditions = self.property_conditions(link.edge, syntax.properties.as_deref())?;
+        if let Some(types) = &syntax.labels {
+            let labels = self.labels(types)?;
+            match type_names(&labels) {
+                Some(names) => link.types = names.into_iter().collect(),
+                None => conditions.push(self.label_condition(link.edge, labels, types.span)),
+            }
+        }
+        for kind in &link.types {
+            if !self.machine.view.has_edge_type(kind)? {
+                self.warn(format!(
+                    "No edge has the type `{}`. Types are case-sensitive.",
+                    excerpt(kind)
+                ));
+            }
+        }
+        if let Some(walk) = &mut link.walk {
+            let reads_others =
+                |it: &Condition| it.reads[1..].iter().any(|slot| pattern.unbound.contains(slot));
+            if syntax.where_clause.is_some() || conditions.iter().any(reads_others) {
+                let feature = format!("The condition inside `{}`", self.quote(link.span));
+                return Err(error::unsupported(
+                    feature,
+                    "Write WHERE all(x IN r WHERE …) after it.",
+                ));
+            }
+            walk.each = conditions.drain(..).map(|condition| condition.test).collect();
+        }
+        if let Some(earlier) = link.same_as {
+            let test = Expr::binary(Operator::Equal, Expr::Slot(link.edge), Expr::Slot(earlier));
+            let text = format!("{} is the one bound before", self.name(earlier));
+            conditions.push(Condition { test, reads: vec![link.edge], text });
+        }
+        pattern.conditions.extend(conditions);
+        pattern.conditions.extend(self.conjuncts(syntax.where_clause.as_deref())?);
+        Ok(())
+    }
+
+    fn label_condition(&self, slot: Slot, labels: Labels, span: Span) -> Condition {
+        let text = format!("{}:{}", self.name(slot), self.quote(span).trim_start_matches(':'));
+        Condition {
+            test: Expr::HasLabel(Box::new(Expr::Slot(slot)), labels),
+            reads: vec![slot],
+            text,
+        }
+    }
+
+    /// Each reads `slot` first.
+    fn property_conditions(
+        &mut self,
+        slot: Slot,
+        map: Option<&ast::Expr>,
+    ) -> Result<Vec<Condition>> {
+        let Some(map) = map else { return Ok(Vec::new()) };
+        let ExprKind::Map(entries) = &map.kind else {
+            let message =
+                format!("`{}` cannot stand for a pattern's properties.", self.quote(map.span));
+            return Err(error::invalid_query(message, "Spell them out: {name: $map.name}."));
+        };
+        let conditions = entries.iter().map(|entry| {
+            let mark = self.uses.len();
+            self.mention(slot);
+            let property =
+                Expr::Property(Box::new(Expr::Slot(slot)), entry.key.kind.text.as_str().into());
+            let test = Expr::binary(Operator::Equal, property, self.expr(&entry.value)?);
+            let text = format!("{} {{{}}}", self.name(slot), self.quote(entry.span));
+            Ok(Condition { test, reads: self.slots_used_since(mark), text })
+        });
+        conditions.collect()
+    }
+
+    /// The parts of an AND, so that each can be checked as early as its variables allow.
+    fn conjuncts(&mut self, filter: Option<&ast::Expr>) -> Result<Vec<Condition>> {
+        let mut conditions = Vec::new();
+        let mut open = Vec::from_iter(filter);
+        while let Some(expr) = open.pop() {
+            match &unwrap_brackets(expr).kind {
+                ExprKind::Binary { left, operator, right }
+                    if operator.kind == BinaryOperator::And =>
+                {
+                    open.extend([&**right, &**left]);
+                }
+                _ => {
+                    let mark = self.uses.len();
+                    let (test, text) = (self.condition(expr)?, self.quote(expr.span));
+                    conditions.push(Condition { test, reads: self.slots_used_since(mark), text });
+                }
+            }
+        }
+        Ok(conditions)
+    }
+
+    pub(super) fn name(&self, slot: Slot) -> String {
+        match self.variables[slot].name.as_str() {
+            "" => format!("#{slot}"),
+            name => excerpt(name),
+        }
+    }
+
+    fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    fn unsupported_in_pattern(&self, span: Span) -> Error {
+        error::unsupported(format!("`{}` in a pattern", self.quote(span)), WALK_SYNTAX)
+    }
+}
+
+/// The types of `:A|B`, or `None` for any other test.
+fn type_names(labels: &Labels) -> Option<BTreeSet<String>> {
+    match labels {
+        // No stored type has a zero byte, and a lookup would read it as a separator.
+        Labels::Name { written, .. } if !written.contains('\0') => Some([written.clone()].into()),
+        Labels::Any(parts) => Some(
+            parts
+                .iter()
+                .map(type_names)
+                .collect::<Option<Vec<_>>>()?
+                .into_iter()
+                .flatten()
+                .collect(),
+        ),
+        _ => None,
+    }
+}
+
+/// Refuses whatever would ask for the shortest among only some of the walks.
+fn check_shortest(pattern: &Pattern) -> Result<()> {
+    for link in &pattern.links {
+        let Some(walk) = link.walk.as_ref().filter(|walk| walk.search != Search::All) else {
+            continue;
+        };
+        let is_of_walk = |slot: &Slot| {
+            *slot == link.edge
+                || pattern
+                    .paths
+                    .iter()
+                    .any(|(path, _, edges)| path == slot && edges.contains(&link.edge))
+        };
+        let (feature, hint) = if walk.fewest > 1 {
+            ("a least length above 1", "Use a plain walk with ORDER BY length(p) LIMIT 1.")
+        } else if pattern.links.len() > 1 {
+            ("other relationships in its MATCH", "Give it a MATCH of its own.")
+        } else if pattern.conditions.iter().flat_map(|it| &it.reads).any(is_of_walk) {
+            ("a WHERE on its path", "To filter the paths that it finds, use WITH p WHERE ….")
+        } else {
+            continue;
+        };
+        return Err(error::unsupported(format!("shortestPath with {feature}"), hint));
+    }
+    Ok(())
+}
