@@ -36,6 +36,10 @@ pub fn read_only(statement: impl Display) -> Error {
     Error::new("read_only", format!("{statement} is not supported: queries only read."), hint)
 }
 
+pub fn several_statements() -> Error {
+    unsupported("More than one statement", "Send each in a call of its own.")
+}
+
 pub fn missing_parameter(name: &str) -> Error {
     let message = format!("The parameter `{}` has no value.", excerpt(name));
     invalid_query(message, "Give it in `parameters`, named without its `$` or `:`.")

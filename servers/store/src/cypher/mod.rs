@@ -8,6 +8,7 @@ mod operators;
 mod parse;
 mod plan;
 mod run;
+mod source;
 mod value;
 
 use crate::error::Result;
@@ -15,15 +16,17 @@ use crate::limits::REPLY_BYTES;
 use crate::query::{Answer, Budget, Request};
 use crate::storage::View;
 use run::Machine;
+use source::Source;
 use value::Value;
 
 pub fn run(view: &View, request: &Request, budget: &Budget, mut answer: Answer) -> Result<Answer> {
-    let (explain, source) = parse::strip_explain(&request.query);
+    let (explain, text) = parse::strip_explain(&request.query);
+    let source = Source::new(text)?;
     let machine = Machine::new(view, budget);
-    let query = parse::parse(source)?;
+    let query = parse::parse(&source)?;
     // One row more than fits shows that the answer is truncated.
     let plan =
-        compile::compile(&query, source, &request.parameters, &machine, answer.max_rows + 1)?;
+        compile::compile(&query, &source, &request.parameters, &machine, answer.max_rows + 1)?;
     answer.columns = plan.columns.iter().map(|(name, _)| name.clone()).collect();
     answer.warnings = plan.warnings;
     if explain || request.explain {

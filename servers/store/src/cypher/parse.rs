@@ -1,10 +1,11 @@
-//! Text to a syntax tree, with its nesting bounded first.
+//! Text to a syntax tree.
 
+use open_cypher::Diagnostic;
 use open_cypher::ast::{Query, StatementKind};
-use open_cypher::{Diagnostic, TokenKind};
 
+use super::compile::{SUPPORTED_CLAUSES, call_is_unsupported};
+use super::source::Source;
 use crate::error::{self, Error, Result, excerpt};
-use crate::limits::QUERY_NESTING;
 
 /// Words that start what other dialects have and the grammar lacks.
 const FOREIGN_CLAUSES: [&str; 11] = [
@@ -20,9 +21,8 @@ pub fn strip_explain(query: &str) -> (bool, &str) {
     }
 }
 
-pub fn parse(source: &str) -> Result<Query> {
-    check_nesting(source)?;
-    let mut program = match open_cypher::parse(source) {
+pub fn parse(source: &Source) -> Result<Query> {
+    let mut program = match open_cypher::parse(&source.mended) {
         Ok(parsed) => parsed.program,
         Err(errors) => return Err(refusal(source, &errors.diagnostics()[0])),
     };
@@ -32,32 +32,20 @@ pub fn parse(source: &str) -> Result<Query> {
     }
 }
 
-fn check_nesting(source: &str) -> Result<()> {
-    let mut depth = 0_usize;
-    for token in open_cypher::lex(source).tokens {
-        match token.kind {
-            TokenKind::LeftParen | TokenKind::LeftBracket | TokenKind::LeftBrace => depth += 1,
-            TokenKind::RightParen | TokenKind::RightBracket | TokenKind::RightBrace => {
-                depth = depth.saturating_sub(1);
-            }
-            _ => {}
-        }
-        if depth > QUERY_NESTING {
-            let message = format!("The query nests brackets more than {QUERY_NESTING} deep.");
-            let hint = "Name inner parts with WITH, or pass nested data in `parameters`.";
-            return Err(Error::new("too_large", message, hint));
-        }
-    }
-    Ok(())
-}
-
-fn refusal(source: &str, diagnostic: &Diagnostic) -> Error {
-    let start = source.floor_char_boundary(diagnostic.primary_span.start);
-    let word = diagnostic.primary_span.text(source).unwrap_or_default().to_uppercase();
+fn refusal(source: &Source, diagnostic: &Diagnostic) -> Error {
+    let (before, after) = source.written.split_at(source.position(diagnostic.primary_span.start));
+    let word = source.text(diagnostic.primary_span).to_uppercase();
     if FOREIGN_CLAUSES.contains(&word.as_str()) {
-        return error::unsupported(word, super::compile::SUPPORTED_CLAUSES);
+        return error::unsupported(word, SUPPORTED_CLAUSES);
     }
-    let opening: Vec<_> = source.split_whitespace().take(2).map(str::to_uppercase).collect();
+    if before.split_whitespace().next_back().is_some_and(|it| it.eq_ignore_ascii_case("call")) {
+        return call_is_unsupported();
+    }
+    if word == ";" && !after[1..].trim().is_empty() {
+        return error::several_statements();
+    }
+    let opening: Vec<_> =
+        source.written.split_whitespace().take(2).map(str::to_uppercase).collect();
     let hint = match opening.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["CREATE", kind @ ("INDEX" | "CONSTRAINT")] => {
             return error::read_only(format!("CREATE {kind}"));
@@ -65,7 +53,6 @@ fn refusal(source: &str, diagnostic: &Diagnostic) -> Error {
         ["SELECT", ..] => r#"This looks like SQL: set `language` to "sql"."#,
         _ => diagnostic.help.as_deref().unwrap_or("examples://queries has queries that run."),
     };
-    let (before, after) = source.split_at(start);
     let line = before.matches('\n').count() + 1;
     let column = before.chars().rev().take_while(|letter| *letter != '\n').count() + 1;
     let place =

@@ -64,7 +64,7 @@ impl Guard {
             let message = format!("A value grew beyond {} MiB.", LONGEST_VALUE / MIB);
             Error::new("too_large", message, "Return rows instead of one long text.")
         } else if matches!(cause, rusqlite::Error::MultipleStatement) {
-            error::unsupported("More than one statement", "Send each in a call of its own.")
+            error::several_statements()
         } else if message.contains("may not be modified") || message.contains("may not be indexed")
         {
             error::read_only("Changing a table")

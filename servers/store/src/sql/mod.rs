@@ -38,9 +38,6 @@ pub fn run(view: View, request: &Request, budget: &Budget, mut answer: Answer) -
     let names = statement.column_names();
     answer.columns =
         names.map(|name| unique_name(name, |it| taken.insert(it.to_owned()))).collect();
-    if answer.columns.is_empty() {
-        return Err(error::invalid_query("The query has no statement.", "Write a SELECT."));
-    }
     if request.explain && statement.is_explain() == 0 {
         answer.plan = Some(session.plan(&request.parameters)?);
         return Ok(answer);

@@ -39,6 +39,8 @@ fn patterns_and_clauses() {
         MATCH (u {name: 'Ada'}) RETURN COUNT { (u)--() }, size((u)-->()), [(u)<--(f) | f.name] => [[3,2,["Cy"]]]
         MATCH (u {name: 'Ada'}) RETURN COLLECT { MATCH (v:user) WITH v ORDER BY v.name DESC WHERE v <> u RETURN v.name } => [[["Di","Cy","Bob"]]]
         MATCH (u:user) OPTIONAL MATCH (u)-->(o:order) RETURN u.name, sum(o.total) ORDER BY u.name LIMIT 2 => [["Ada",10],["Bob",0]]
+        MATCH (n) WITH collect(n) AS all, 1 AS one RETURN [n IN all WHERE n:order | one], [n IN all WHERE n:order|entity | n.key] => [[[1],["note","order:1"]]]
+        MATCH (u {name: 'Ada'}) RETURN [(u)-[r WHERE r:PLACED|FOLLOWS]->(n) WHERE n:user | n.name] => [[["Bob"]]]
         OPTIONAL MATCH (a:gone) MATCH (a) RETURN a => []
         MATCH (u:user) WITH u ORDER BY u.name DESC LIMIT 2 RETURN collect(u.name) => [[["Di","Cy"]]]
         UNWIND range(1, 500) AS n RETURN n ORDER BY n % 100 DESC SKIP 4 LIMIT 3 => [[499],[98],[198]]
@@ -70,6 +72,12 @@ fn expressions_and_functions() {
         UNWIND [2, 4, 4, 4, 5, 5, 7, 9, null] AS n RETURN stDevP(n), avg(n), count(n), count(*), count(DISTINCT n) => [[2.0,5.0,8,9,5]]
     "#;
     check_table(&mut Server::new(), "cypher", table);
+}
+
+#[test]
+fn columns_are_named_as_they_were_written() {
+    let answer = Server::new().ok("query", json!({"query": "RETURN 0<-1, count{(:é)}, 1 +  2"}));
+    assert_eq!(answer["results"], json!([{"0<-1": false, "count{(:é)}": 0, "1 +  2": 3}]));
 }
 
 #[test]
@@ -134,6 +142,9 @@ fn what_cannot_be_answered_is_refused_by_name() {
         ("MERGE (n) RETURN n", "read_only", "MERGE"),
         ("RETURN EXISTS { MATCH (n) REMOVE n.name }", "read_only", "REMOVE"),
         ("CREATE INDEX FOR (n:user) ON (n.name)", "read_only", "CREATE INDEX"),
+        ("CALL { RETURN 1 AS a } RETURN a", "unsupported", "CALL"),
+        ("RETURN 1; RETURN 2", "unsupported", "More than one"),
+        ("RETURN 1<-1, COUNT {(:é)} ?", "syntax_error", "column 27, at `?`"),
         ("CALL db.labels()", "unsupported", "CALL"),
         ("LOAD CSV FROM 'x' AS row RETURN row", "unsupported", "LOAD"),
         ("MATCH (n) FOREACH (x IN [1] | SET n.a = x)", "unsupported", "FOREACH"),

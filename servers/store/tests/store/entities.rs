@@ -6,7 +6,7 @@ use crate::harness::{Server, parse};
 
 #[test]
 fn a_value_comes_back_exactly_even_after_a_restart() {
-    let text = r#"{"z":1.10,"a":123456789012345678901234567890,"minus":-0,"tiny":1e-400,"whole":2.0,"text":"é\u0000\n\"😀","":null,"deep":{"b":[],"a":[0.1000000000000000055]}}"#;
+    let text = r#"{"z":1.10,"a":123456789012345678901234567890,"minus":-0.0,"tiny":1e-400,"whole":2.0,"text":"é\u0000\n\"😀","":null,"deep":{"b":[],"a":[0.1000000000000000055]}}"#;
     let mut server = Server::new();
     server.put("thing:1", parse(text));
     let mut server = Server::on(server.kill());

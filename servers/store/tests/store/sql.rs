@@ -96,7 +96,7 @@ fn only_reading_is_allowed_and_mistakes_are_named() {
         ("SELECT count(*) FROM sqlite_schema", "unsupported", "sqlite_"),
         ("SELECT load_extension('x')", "unsupported", "load_extension"),
         ("SELECT 1; SELECT 2", "unsupported", "More than one"),
-        ("-- nothing", "invalid_query", "no statement"),
+        ("-- nothing", "invalid_query", "comment only"),
         ("SELECT * FROM users", "invalid_query", "`users`"),
         ("SELECT \"nmae\" FROM user", "invalid_query", "nmae"),
         ("SELECT :absent", "invalid_query", "`absent`"),

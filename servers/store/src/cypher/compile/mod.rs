@@ -14,6 +14,7 @@ use open_cypher::ast::{self, ClauseKind, QueryKind, UnionOperator};
 
 use super::plan::{Columns, Expr, Plan, Slot, Step};
 use super::run::Machine;
+use super::source::Source;
 use super::value::Value;
 use crate::error::{self, Error, Result, excerpt};
 use crate::json::Object;
@@ -25,7 +26,7 @@ pub const SUPPORTED_CLAUSES: &str =
 /// No more than the first `rows_needed` rows will be read.
 pub fn compile(
     query: &ast::Query,
-    source: &str,
+    source: &Source,
     parameters: &Object,
     machine: &Machine,
     rows_needed: usize,
@@ -90,7 +91,7 @@ enum Within {
 const RANDOM: Slot = Slot::MAX;
 
 struct Compiler<'a> {
-    source: &'a str,
+    source: &'a Source<'a>,
     parameters: &'a Object,
     machine: &'a Machine<'a>,
     /// By slot.
@@ -167,11 +168,7 @@ impl Compiler<'_> {
                 ClauseKind::Return(it) => {
                     returned = Some(self.returning(&it.projection, &mut steps)?)
                 }
-                ClauseKind::Call(_) => {
-                    let hint = "get_schema lists labels, types and indexes. For a subquery, use \
-                                WITH, EXISTS { }, COUNT { } or COLLECT { }.";
-                    return Err(error::unsupported("CALL", hint));
-                }
+                ClauseKind::Call(_) => return Err(call_is_unsupported()),
                 _ => return Err(self.unsupported(clause.span)),
             }
         }
@@ -249,7 +246,7 @@ impl Compiler<'_> {
     }
 
     fn text(&self, span: Span) -> &str {
-        span.text(self.source).unwrap_or_default()
+        self.source.text(span)
     }
 
     fn quote(&self, span: Span) -> String {
@@ -274,4 +271,10 @@ fn refuse_writing(clause: &ast::Clause) -> Result<()> {
 
 fn no_return() -> Error {
     error::invalid_query("The query does not end in RETURN.", "Add RETURN and what to return.")
+}
+
+pub fn call_is_unsupported() -> Error {
+    let hint = "get_schema lists labels, types and indexes. For a subquery, use WITH, \
+                EXISTS { }, COUNT { } or COLLECT { }.";
+    error::unsupported("CALL", hint)
 }

@@ -58,7 +58,7 @@ fn read_feature(file: &Path) -> Vec<Case> {
         let (body, examples) = body.split_once("\nExamples:\n").unwrap_or((body, "||\n||"));
         let examples: Vec<_> = examples.lines().map(cells).collect();
         for example in &examples[1..] {
-            let blanks = examples[0].iter().zip(example);
+            let blanks = examples[0].iter().zip(example).filter(|(blank, _)| !blank.is_empty());
             let body = blanks.fold(body.to_owned(), |body, (blank, value)| {
                 body.replace(&format!("<{blank}>"), value)
             });
