@@ -1,6 +1,7 @@
 //! The command line. It parses and prints; what a command does lives elsewhere.
 
 mod call;
+mod connect;
 mod control;
 pub mod login;
 mod logs;
@@ -28,6 +29,8 @@ use crate::problem::Problem;
 const EXAMPLES: &str = "\
 Examples:
   mcpvisor mcp add time -- uvx mcp-server-time     Add a server
+  mcpvisor mcp import                              Bring in those that your agents have
+  mcpvisor connect claude-code                     Point an agent at mcpvisor
   mcpvisor tools                                   See every tool
   mcpvisor call get_system_info                    Try one";
 
@@ -46,6 +49,10 @@ enum Command {
     /// Add, list, test and remove servers
     #[command(subcommand)]
     Mcp(mcp::Command),
+    /// Write mcpvisor's entry into an agent's config
+    Connect(connect::Args),
+    /// Undo `connect`
+    Disconnect(connect::Target),
     /// List or search the tools of all servers
     Tools(tools::Args),
     /// Call a tool
@@ -128,6 +135,8 @@ fn run(command: Command) -> Result<ExitCode, Error> {
         Command::Stdio(args) => return Ok(stdio::run(&Home::from_env()?, args)),
         Command::Daemon { on_demand } => crate::daemon::run(Home::from_env()?, on_demand)?,
         Command::Mcp(command) => mcp::run(&Home::from_env()?, command)?,
+        Command::Connect(args) => connect::connect(&Home::from_env()?, args)?,
+        Command::Disconnect(target) => connect::disconnect(&Home::from_env()?, target)?,
         Command::Tools(args) => tools::run(&Home::from_env()?, args)?,
         Command::Call(args) => call::run(&Home::from_env()?, args)?,
         Command::Status(format) => status::status(&Home::from_env()?, format)?,

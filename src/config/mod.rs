@@ -1,5 +1,6 @@
 //! The config file and the secrets beside it.
 
+pub mod clients;
 pub mod edit;
 mod expand;
 mod parse;

@@ -66,13 +66,7 @@ impl Server {
     /// Every text in which `${VAR}` expands.
     pub fn expandable(&self) -> Vec<&String> {
         let mut texts: Vec<_> = self.env.values().chain(&self.cwd).collect();
-        match &self.transport {
-            Transport::Builtin(_) => {}
-            Transport::Command { command, args } => texts.extend([command].into_iter().chain(args)),
-            Transport::Url { url, headers } => {
-                texts.extend([url].into_iter().chain(headers.values()))
-            }
-        }
+        texts.extend(self.transport.texts());
         texts.extend(self.sandbox.iter().flat_map(|it| it.read.iter().chain(&it.write)));
         texts
     }
@@ -86,6 +80,14 @@ pub enum Transport {
 }
 
 impl Transport {
+    pub fn texts(&self) -> Vec<&String> {
+        match self {
+            Self::Builtin(_) => Vec::new(),
+            Self::Command { command, args } => [command].into_iter().chain(args).collect(),
+            Self::Url { url, headers } => [url].into_iter().chain(headers.values()).collect(),
+        }
+    }
+
     pub fn label(&self) -> &'static str {
         match self {
             Self::Builtin(_) => "builtin",

@@ -1,7 +1,6 @@
 //! Completes a new server's definition, and tries it before it is saved.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Arc;
 
 use crate::config::edit::Draft;
@@ -23,26 +22,6 @@ const REASONING_LIMITS: [(&str, &str); 4] = [
 pub fn builtin(name: &str, kind: Builtin) -> Draft {
     let rate_limits = if kind == Builtin::Reasoning { &REASONING_LIMITS[..] } else { &[] };
     Draft { rate_limits, ..Draft::new(name, Transport::Builtin(kind)) }
-}
-
-/// Whether the server would look for something in `folder` if it were started there.
-pub fn depends_on_folder(draft: &Draft, folder: &Path) -> bool {
-    let is_dotted = |text: &str| matches!(text.split('/').next(), Some("." | ".."));
-    let could_be_relative = |text: &str| !text.is_empty() && !text.starts_with(['/', '~', '$']);
-    let is_relative =
-        |text: &str| is_dotted(text) || (could_be_relative(text) && folder.join(text).exists());
-    let in_command_line = match &draft.transport {
-        Transport::Command { command, args } => {
-            let values = args.iter().filter_map(|arg| Some(arg.split_once('=')?.1));
-            (could_be_relative(command) && command.contains('/'))
-                || args.iter().map(String::as_str).chain(values).any(is_relative)
-        }
-        Transport::Builtin(_) => false,
-        Transport::Url { .. } => return false,
-    };
-    // A database URL such as `sqlite:shop.db` holds a path too.
-    let paths = draft.env.values().map(|it| it.strip_prefix("sqlite:").unwrap_or(it));
-    in_command_line || paths.map(|it| it.strip_prefix("//").unwrap_or(it)).any(is_relative)
 }
 
 /// The variables that a daemon started by an agent would find no value for.

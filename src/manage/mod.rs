@@ -3,7 +3,9 @@
 pub mod add;
 pub mod arguments;
 pub mod call;
+pub mod connect;
 pub mod doctor;
+pub mod import;
 pub mod logs;
 pub mod packages;
 pub mod servers;

@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 
 use crate::config::Transport;
 use crate::problem::{Context, Problem, Result};
+use crate::text::program;
 
 /// Packages, images and programs that keep one browser or one train of thought for their client.
 const STATEFUL: [&str; 17] = [
@@ -35,11 +36,6 @@ pub fn is_stateful(transport: &Transport) -> bool {
         let mut versions = STATEFUL.iter().filter_map(|name| word.strip_prefix(name));
         versions.any(|rest| rest.is_empty() || rest.starts_with(['@', ':', '=', '[']))
     })
-}
-
-/// A command without its folder.
-pub fn program(command: &str) -> &str {
-    command.rsplit(['/', '\\']).next().unwrap_or(command)
 }
 
 /// A package that is asked for as `@latest`, so that any start may run new code.

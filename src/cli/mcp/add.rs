@@ -14,10 +14,11 @@ use crate::config::{
     Builtin, Filter, Scope, Secrets, Server, Settings, Transport, check_name, units,
 };
 use crate::home::Home;
-use crate::manage::add::{self, depends_on_folder, missing_variables};
-use crate::manage::packages::{Floating, is_stateful, program};
+use crate::manage::add::{self, missing_variables};
+use crate::manage::packages::{Floating, is_stateful};
 use crate::problem::{Context, Problem, Result};
 use crate::router::Checked;
+use crate::text::program;
 use crate::wire::Code;
 
 const EXAMPLES: &str = "\
@@ -207,7 +208,7 @@ fn complete(draft: &mut Draft, args: &Args) -> Result<Vec<String>> {
     match &args.cwd {
         Some(cwd) if cwd.starts_with(['/', '~', '$']) => draft.cwd = Some(cwd.clone()),
         Some(cwd) => draft.cwd = Some(absolute(cwd)?),
-        None if draft.scope != Scope::Project && depends_on_folder(draft, ".".as_ref()) => {
+        None if draft.scope != Scope::Project && draft.depends_on(".".as_ref()) => {
             let here = absolute(".")?;
             remarks.push(format!("It has a relative path, so it always runs in {here}"));
             draft.cwd = Some(here);

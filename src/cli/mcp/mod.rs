@@ -2,6 +2,7 @@
 
 mod add;
 mod check;
+mod import;
 
 use console::Style;
 
@@ -37,6 +38,8 @@ pub enum Command {
     /// Choose which of a server's tools agents see
     #[command(alias = "config")]
     Configure(check::ConfigureArgs),
+    /// Bring in the servers of other clients' configs
+    Import(import::Args),
     /// Log in to a remote server with OAuth
     Login(Box<login::Args>),
     /// Forget the login to a remote server
@@ -62,6 +65,7 @@ pub fn run(home: &Home, command: Command) -> Outcome {
         Command::Enable(servers) => set_enabled(home, &servers.names, true),
         Command::Disable(servers) => set_enabled(home, &servers.names, false),
         Command::Configure(args) => check::configure(home, args),
+        Command::Import(args) => import::run(home, args),
         Command::Login(args) => Ok(login::run(home, *args)?),
         Command::Logout { name } => Ok(login::log_out(home, &name)?),
     }

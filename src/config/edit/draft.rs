@@ -1,6 +1,7 @@
 //! A server that is about to be written into the config.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use toml_edit::{Array, InlineTable, Table, Value};
@@ -42,6 +43,31 @@ impl Draft {
             exclude: Vec::new(),
             rate_limits: &[],
         }
+    }
+
+    /// Every text in which `${VAR}` expands.
+    pub fn texts(&self) -> impl Iterator<Item = &String> {
+        self.env.values().chain(&self.cwd).chain(self.transport.texts())
+    }
+
+    /// Whether the server would look for something in `folder` if it were started there.
+    pub fn depends_on(&self, folder: &Path) -> bool {
+        let is_dotted = |text: &str| matches!(text.split('/').next(), Some("." | ".."));
+        let could_be_relative = |text: &str| !text.is_empty() && !text.starts_with(['/', '~', '$']);
+        let is_relative =
+            |text: &str| is_dotted(text) || (could_be_relative(text) && folder.join(text).exists());
+        let in_command_line = match &self.transport {
+            Transport::Command { command, args } => {
+                let values = args.iter().filter_map(|arg| Some(arg.split_once('=')?.1));
+                (could_be_relative(command) && command.contains('/'))
+                    || args.iter().map(String::as_str).chain(values).any(is_relative)
+            }
+            Transport::Builtin(_) => false,
+            Transport::Url { .. } => return false,
+        };
+        // A database URL such as `sqlite:shop.db` holds a path too.
+        let paths = self.env.values().map(|it| it.strip_prefix("sqlite:").unwrap_or(it));
+        in_command_line || paths.map(|it| it.strip_prefix("//").unwrap_or(it)).any(is_relative)
     }
 
     pub(super) fn to_toml(&self) -> String {

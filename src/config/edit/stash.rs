@@ -36,7 +36,7 @@ pub fn move_secrets(
     };
     let (replaced, others): (Vec<_>, Vec<_>) =
         config.servers.iter().partition(|server| *server.name == draft.name);
-    let written = draft.to_toml();
+    let written: String = draft.texts().map(String::as_str).collect();
     let mut stored: Vec<String> = Vec::new();
     for found in find(&mut draft.transport, &mut draft.env) {
         let Ok(value) = expand(found.secret(), |_| None) else { continue };

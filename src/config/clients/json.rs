@@ -1,0 +1,115 @@
+//! JSON, with the comments and trailing commas that editors allow.
+
+use jsonc_parser::cst::{CstInputValue, CstRootNode};
+use jsonc_parser::{JsonValue, ParseOptions, parse_to_value};
+use serde_json::Value;
+
+use super::syntax::Fault;
+use crate::problem::{Context, Problem, Result};
+
+/// Stands for the `\u` of half a surrogate pair, which the parser refuses. Claude Code writes those
+/// when it cuts a prompt in the middle of an emoji.
+const SHIELD: &str = "\u{10fffd}u";
+
+pub fn parse(text: &str) -> Result<Value, Fault> {
+    match parse_to_value(&shielded(text), &ParseOptions::default()) {
+        Ok(value) => Ok(value.map_or(Value::Null, convert)),
+        Err(error) => Err(Fault { line: error.line_display(), cause: error.kind().to_string() }),
+    }
+}
+
+/// Numbers keep their spelling: `1.10` may be a version.
+fn convert(value: JsonValue) -> Value {
+    match value {
+        JsonValue::Null => Value::Null,
+        JsonValue::Boolean(flag) => flag.into(),
+        JsonValue::Number(text) => text.parse().map_or_else(|_| text.into(), Value::Number),
+        JsonValue::String(text) => text.into(),
+        JsonValue::Array(items) => items.into_iter().map(convert).collect(),
+        JsonValue::Object(fields) => {
+            fields.into_iter().map(|(key, value)| (key.to_string(), convert(value))).collect()
+        }
+    }
+}
+
+fn shielded(text: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let mut safe = String::with_capacity(text.len());
+    let mut rest = text;
+    while let Some(at) = rest.find('\\') {
+        safe.push_str(&rest[..at]);
+        rest = &rest[at..];
+        let (kept, length) = match (unit(rest), rest.get(6..).and_then(unit)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => (&rest[..12], 12),
+            (Some(0xd800..=0xdfff), _) => (SHIELD, 2),
+            _ if rest.starts_with("\\\\") => ("\\\\", 2),
+            _ => ("\\", 1),
+        };
+        safe.push_str(kept);
+        rest = &rest[length..];
+    }
+    safe + rest
+}
+
+fn edit(text: &str, change: impl FnOnce(&CstRootNode) -> Option<()>) -> Result<String> {
+    let root = CstRootNode::parse(&shielded(text), &ParseOptions::default()).cannot("read JSON")?;
+    change(&root).ok_or_else(|| Problem::new("the servers are not in a JSON object"))?;
+    Ok(root.to_string().replace(SHIELD, "\\u"))
+}
+
+/// Also returns the entry's value as it was written.
+pub fn cut(text: &str, table: &str, name: &str) -> Result<(String, String)> {
+    let mut entry = String::new();
+    let rest = edit(text, |root| {
+        let servers = root.object_value()?.object_value(table)?;
+        // Of two with one name the last counts, and both must go.
+        while let Some(property) = servers.get(name) {
+            let indent = format!("\n{}", property.indent_text().unwrap_or_default());
+            entry = property.value()?.to_string().replace(&indent, "\n").replace(SHIELD, "\\u");
+            property.remove();
+        }
+        Some(())
+    })?;
+    Ok((rest, entry))
+}
+
+pub fn put(text: &str, table: &str, name: &str, entry: &str) -> Result<String> {
+    edit(text, |root| {
+        let servers = root.object_value_or_create()?.object_value_or_set(table);
+        let property = servers.append(name, CstInputValue::Null);
+        let indent = format!("\n{}", property.indent_text().unwrap_or_default());
+        // A number is the one kind of value that is written out as it is given.
+        property.set_value(CstInputValue::Number(entry.replace('\n', &indent)));
+        Some(())
+    })
+}
+
+pub fn remove_table(text: &str, table: &str) -> Result<String> {
+    edit(text, |root| root.object_value()?.get(table).map(|property| property.remove()))
+}
+
+/// A key a line, indented as the rest of `text` is.
+pub fn entry(text: &str, value: &Value) -> String {
+    let root = CstRootNode::parse(&shielded(text), &ParseOptions::default());
+    let step = root.ok().and_then(|root| root.single_indent_text()).unwrap_or("  ".into());
+    let fields = value.as_object().into_iter().flatten();
+    let lines: Vec<_> =
+        fields.map(|(key, it)| format!("{step}\"{key}\": {}", inline(it))).collect();
+    format!("{{\n{}\n}}", lines.join(",\n"))
+}
+
+/// On one line, with a space after each comma and colon. That is YAML too.
+pub fn inline(value: &Value) -> String {
+    match value {
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", "))
+        }
+        Value::Object(fields) => {
+            let field = |(key, value): (&String, _)| {
+                format!("{}: {}", Value::from(key.as_str()), inline(value))
+            };
+            format!("{{ {} }}", fields.iter().map(field).collect::<Vec<_>>().join(", "))
+        }
+        plain => plain.to_string(),
+    }
+}

@@ -1,0 +1,120 @@
+//! The three syntaxes of clients' files, behind one set of operations.
+
+use std::path::Path;
+
+use serde_json::Value;
+use toml_edit::{DocumentMut, Item};
+
+use super::{json, yaml};
+use crate::config::edit::toml;
+use crate::problem::{Context, Result};
+
+/// Where and why a text could not be parsed.
+#[derive(Debug)]
+pub struct Fault {
+    pub line: usize,
+    pub cause: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    Json,
+    Toml,
+    Yaml,
+}
+
+impl Syntax {
+    /// By the file's extension, or else by its first line.
+    pub fn of(path: &Path, text: &str) -> Self {
+        let mut lines = text.lines().map(str::trim);
+        let first = lines.find(|it| !it.is_empty() && !it.starts_with('#')).unwrap_or("{");
+        let sign = first.chars().find(|it| "{/[=:".contains(*it));
+        match (path.extension().and_then(|it| it.to_str()), sign) {
+            (Some("json" | "jsonc"), _) => Self::Json,
+            (Some("toml"), _) => Self::Toml,
+            (Some("yaml" | "yml"), _) => Self::Yaml,
+            (_, Some('{' | '/')) => Self::Json,
+            (_, Some('[' | '=')) => Self::Toml,
+            _ => Self::Yaml,
+        }
+    }
+
+    pub fn parse(self, text: &str) -> Result<Value, Fault> {
+        match self {
+            Self::Json => json::parse(text),
+            Self::Yaml => yaml::parse(text),
+            Self::Toml => {
+                text.parse::<DocumentMut>().map(|it| from_toml(it.as_item())).map_err(|error| {
+                    let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+                    let line = 1 + memchr::memchr_iter(b'\n', before).count();
+                    Fault { line, cause: error.message().trim_end().into() }
+                })
+            }
+        }
+    }
+
+    /// An entry as [`Syntax::put`] takes it.
+    pub fn entry(self, text: &str, table: &str, name: &str, value: &Value) -> String {
+        match self {
+            Self::Json => json::entry(text, value),
+            Self::Yaml => yaml::entry(name, value),
+            Self::Toml => {
+                let keys = Item::Value(to_toml(value)).into_table().unwrap_or_default();
+                toml::entry(table, name, keys)
+            }
+        }
+    }
+
+    /// The text without the entry, and the entry as it was written.
+    pub fn cut(self, text: &str, table: &str, name: &str) -> Result<(String, String)> {
+        match self {
+            Self::Json => json::cut(text, table, name),
+            Self::Yaml => yaml::cut(text, table, name),
+            Self::Toml => toml::cut(text, table, name).map(|cut| (cut.rest, cut.entry)),
+        }
+    }
+
+    pub fn put(self, text: &str, table: &str, name: &str, entry: &str) -> Result<String> {
+        match self {
+            Self::Json => json::put(text, table, name, entry),
+            Self::Yaml => yaml::put(text, table, entry),
+            Self::Toml => toml::put(text, table, name, entry),
+        }
+    }
+
+    pub fn remove_table(self, text: &str, table: &str) -> Result<String> {
+        match self {
+            Self::Json => json::remove_table(text, table),
+            Self::Yaml => yaml::remove_table(text, table),
+            Self::Toml => {
+                let mut document: DocumentMut = text.parse().cannot("read TOML")?;
+                document.remove(table);
+                Ok(document.to_string())
+            }
+        }
+    }
+}
+
+fn from_toml(item: &Item) -> Value {
+    use toml_edit::Value as Toml;
+    if let Some(table) = item.as_table_like() {
+        return table.iter().map(|(key, item)| (key, from_toml(item))).collect();
+    }
+    match item.clone().into_value() {
+        Ok(Toml::String(text)) => text.into_value().into(),
+        Ok(Toml::Boolean(flag)) => flag.into_value().into(),
+        Ok(Toml::Integer(number)) => number.into_value().into(),
+        Ok(Toml::Array(items)) => items.into_iter().map(|it| from_toml(&it.into())).collect(),
+        Ok(other) => other.decorated("", "").to_string().into(),
+        Err(_) => Value::Null,
+    }
+}
+
+/// Our own entries hold only texts, lists and tables.
+fn to_toml(value: &Value) -> toml_edit::Value {
+    match value {
+        Value::Array(items) => items.iter().map(to_toml).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, value)| (key, to_toml(value))).collect(),
+        text => text.as_str().unwrap_or_default().into(),
+    }
+}

@@ -1,0 +1,179 @@
+//! YAML. No library edits it and keeps comments, so entries are cut and put as lines.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::str::Chars;
+
+use serde_json::{Map, Value};
+use yaml_rust2::parser::{Event, Parser};
+use yaml_rust2::scanner::TScalarStyle;
+
+use super::json::inline;
+use super::syntax::Fault;
+use crate::problem::{Problem, Result};
+
+const MAX_DEPTH: usize = 128;
+/// Aliases of aliases can make a few lines stand for gigabytes.
+const MAX_WEIGHT: usize = 16 << 20;
+/// What a value weighs apart from its text.
+const NODE_WEIGHT: usize = 64;
+
+/// Every scalar but null is text as it was written: `007` and `no` may be meant as they stand.
+pub fn parse(text: &str) -> Result<Value, Fault> {
+    let parser = Parser::new_from_str(text);
+    let mut reader = Reader { parser, anchors: HashMap::new(), weight: 0, line: 1 };
+    Ok(reader.value(0)?.unwrap_or_default())
+}
+
+struct Reader<'a> {
+    parser: Parser<Chars<'a>>,
+    anchors: HashMap<usize, (Value, usize)>,
+    weight: usize,
+    line: usize,
+}
+
+impl Reader<'_> {
+    /// `None` at the end of a list, a mapping or the file.
+    fn value(&mut self, depth: usize) -> Result<Option<Value>, Fault> {
+        if depth > MAX_DEPTH || self.weight > MAX_WEIGHT {
+            let cause = "this is nested over 128 deep, or expands to more than 16 MiB".into();
+            return Err(Fault { line: self.line, cause });
+        }
+        let (event, mark) = (self.parser.next_token())
+            .map_err(|error| Fault { line: error.marker().line(), cause: error.info().into() })?;
+        self.line = mark.line();
+        let weight_before = self.weight;
+        self.weight += NODE_WEIGHT;
+        let (value, anchor) = match event {
+            Event::StreamStart | Event::DocumentStart => return self.value(depth),
+            Event::Alias(anchor) => {
+                let (value, weight) = self.anchors.get(&anchor).cloned().unwrap_or_default();
+                self.weight += weight;
+                (value, 0)
+            }
+            Event::Scalar(text, style, anchor, _) => {
+                self.weight += text.len();
+                let is_null = style == TScalarStyle::Plain && is_null(&text);
+                (if is_null { Value::Null } else { text.into() }, anchor)
+            }
+            Event::SequenceStart(anchor, _) => (self.items(depth)?.into(), anchor),
+            Event::MappingStart(anchor, _) => (mapping(self.items(depth)?).into(), anchor),
+            _ => return Ok(None),
+        };
+        if anchor != 0 {
+            self.anchors.insert(anchor, (value.clone(), self.weight - weight_before));
+        }
+        Ok(Some(value))
+    }
+
+    fn items(&mut self, depth: usize) -> Result<Vec<Value>, Fault> {
+        std::iter::from_fn(|| self.value(depth + 1).transpose()).collect()
+    }
+}
+
+fn is_null(text: &str) -> bool {
+    matches!(text, "" | "~" | "null" | "Null" | "NULL")
+}
+
+fn mapping(keys_and_values: Vec<Value>) -> Map<String, Value> {
+    let mut fields = Map::new();
+    let mut items = keys_and_values.into_iter();
+    while let (Some(key), Some(value)) = (items.next(), items.next()) {
+        if key == "<<" {
+            let merged = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+            for (key, value) in merged.iter().filter_map(Value::as_object).flatten() {
+                fields.entry(key).or_insert_with(|| value.clone());
+            }
+        } else {
+            fields.insert(key.as_str().map_or_else(|| key.to_string(), Into::into), value);
+        }
+    }
+    fields
+}
+
+/// `None` for a blank line or a comment.
+fn indent(line: &str) -> Option<usize> {
+    let content = line.trim_start();
+    (!content.is_empty() && !content.starts_with('#')).then(|| line.len() - content.len())
+}
+
+/// What follows the colon, if the line begins with this key.
+fn after_key<'a>(line: &'a str, key: &str) -> Option<&'a str> {
+    let spellings = [key.to_owned(), format!("'{key}'"), Value::from(key).to_string()];
+    let rests = spellings.iter().filter_map(|it| line.trim_start().strip_prefix(it.as_str()));
+    rests
+        .filter_map(|rest| rest.trim_start().strip_prefix(':'))
+        .find(|rest| !rest.starts_with(|it: char| !it.is_whitespace()))
+}
+
+/// The lines of the key that stands at `depth` within `range`, up to its last content.
+fn block(lines: &[String], range: Range<usize>, depth: usize, key: &str) -> Option<Range<usize>> {
+    let is_key =
+        |at: &usize| indent(&lines[*at]) == Some(depth) && after_key(&lines[*at], key).is_some();
+    let start = range.clone().find(is_key)?;
+    let inside =
+        (start + 1..range.end).take_while(|at| indent(&lines[*at]).is_none_or(|it| it > depth));
+    Some(start..inside.filter(|at| indent(&lines[*at]).is_some()).last().unwrap_or(start) + 1)
+}
+
+struct Servers {
+    lines: Vec<String>,
+    /// From the line of the table's key on.
+    range: Range<usize>,
+    depth: usize,
+}
+
+impl Servers {
+    /// Makes the table if there is none.
+    fn find(text: &str, table: &str) -> Result<Self> {
+        let mut lines: Vec<_> = text.lines().map(|line| format!("{line}\n")).collect();
+        let range = block(&lines, 0..lines.len(), 0, table).unwrap_or_else(|| {
+            lines.push(format!("{table}:\n"));
+            lines.len() - 1..lines.len()
+        });
+        let heading = &mut lines[range.start];
+        let rest = after_key(heading, table).unwrap_or_default();
+        let value = rest.split(" #").next().unwrap_or_default().trim().to_owned();
+        if !is_null(&value) && value != "{}" {
+            return Err(Problem::new(format!("{table} is written on one line, or is an alias")));
+        }
+        if !value.is_empty() {
+            *heading = heading.replacen(&format!(" {value}"), "", 1);
+        }
+        let depth = lines[range.start + 1..range.end].iter().find_map(|line| indent(line));
+        Ok(Self { lines, range, depth: depth.unwrap_or(2) })
+    }
+}
+
+/// Also returns the entry's lines, moved to the margin.
+pub fn cut(text: &str, table: &str, name: &str) -> Result<(String, String)> {
+    let Servers { mut lines, range, depth } = Servers::find(text, table)?;
+    let margin = " ".repeat(depth);
+    let entry = block(&lines, range, depth, name).unwrap_or_default();
+    let entry =
+        lines.drain(entry).map(|line| line.strip_prefix(&margin).unwrap_or(&line).to_owned());
+    let entry = entry.collect();
+    Ok((lines.concat(), entry))
+}
+
+pub fn put(text: &str, table: &str, entry: &str) -> Result<String> {
+    let Servers { mut lines, range, depth } = Servers::find(text, table)?;
+    let margin = |line: &str| if line.is_empty() { 0 } else { depth };
+    let entry = entry.lines().map(|line| format!("{}{line}\n", " ".repeat(margin(line))));
+    lines.insert(range.end, entry.collect());
+    Ok(lines.concat())
+}
+
+pub fn remove_table(text: &str, table: &str) -> Result<String> {
+    let Servers { mut lines, range, .. } = Servers::find(text, table)?;
+    lines.drain(range);
+    Ok(lines.concat())
+}
+
+pub fn entry(name: &str, value: &Value) -> String {
+    let words = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    let is_plain = name.starts_with(char::is_alphabetic) && !words.contains(&&*name.to_lowercase());
+    let heading = if is_plain { format!("{name}:\n") } else { format!("\"{name}\":\n") };
+    let fields = value.as_object().into_iter().flatten();
+    fields.fold(heading, |text, (key, value)| format!("{text}  {key}: {}\n", inline(value)))
+}
