@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use crate::config::Builtin;
-use crate::problem::{Context, Problem, Result};
+use crate::problem::{Context, Result};
 use crate::supervisor::environment::store_binary;
 
 #[derive(clap::Args)]
@@ -35,6 +35,6 @@ pub fn run(Args { kind, args }: Args) -> Result<ExitCode> {
             let failed = Command::new(&binary).args(args).exec();
             Err(failed).cannot(format_args!("run {}", binary.display()))
         }
-        Builtin::Sql => Err(Problem::new(format!("this build has no {} server", kind.as_str()))),
+        Builtin::Sql => Ok(mcpvisor_sql::main(args)),
     }
 }

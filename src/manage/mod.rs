@@ -17,7 +17,6 @@ use crate::config::edit::{Editor, edit};
 use crate::control::{Command, Status};
 use crate::home::Home;
 use crate::problem::{Problem, Result};
-use crate::router::{ServerStatus, State};
 
 /// How many servers start at once when all are checked.
 const AT_ONCE: usize = 4;
@@ -52,15 +51,7 @@ pub fn stop(home: &Home) -> Result<bool> {
 pub fn status(home: &Home) -> Result<Status> {
     match Control::connect(home)? {
         Some(mut control) => control.ask(Command::Status),
-        None => {
-            let servers = Settings::load(home)?.config.servers.into_iter().map(|it| ServerStatus {
-                name: it.name.to_string(),
-                transport: it.transport.label().into(),
-                state: if it.enabled { State::Stopped } else { State::Disabled },
-                ..ServerStatus::default()
-            });
-            Ok(Status { servers: servers.collect(), ..Status::default() })
-        }
+        None => Ok(crate::daemon::status_alone(home, Settings::load(home)?.into())),
     }
 }
 

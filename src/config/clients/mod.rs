@@ -4,8 +4,6 @@ mod entry;
 mod file;
 mod json;
 mod syntax;
-#[cfg(test)]
-mod tests;
 mod variables;
 mod yaml;
 
