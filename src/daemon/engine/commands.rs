@@ -80,6 +80,9 @@ impl Engine {
         if (&settings.config, &settings.secrets) != (&old.config, &old.secrets) {
             tracing::info!("the config was read again");
             self.configure(Arc::new(settings));
+        } else {
+            // A listener that could not open tries again.
+            self.settings.send_modify(|_| ());
         }
         Ok(())
     }
