@@ -33,6 +33,8 @@ pub struct Call {
     pub cap: Instant,
     pub round: Round,
     pub parking: Option<Parking>,
+    /// What a new client is told in place of an old child's error, having lacked a capability.
+    pub lack: Option<Box<RpcError>>,
     /// It was sent once before, to a session that had expired.
     pub is_resent: bool,
     _bytes: Charge,
@@ -70,6 +72,7 @@ impl Router {
             cap,
             round,
             parking: None,
+            lack: None,
             is_resent: false,
             _bytes: bytes,
         };
@@ -307,6 +310,9 @@ impl Router {
     pub(super) fn finish(&mut self, id: CallId, outcome: Outcome, from: Revision) {
         let Some(mut outcome) = self.keep_if_parked(id, outcome, from) else { return };
         let Some(call) = self.remove_call(id) else { return };
+        if let (Err(error), Some(lack)) = (&mut outcome, &call.lack) {
+            *error = Object::of(lack);
+        }
         if let Ok(result) = &mut outcome {
             match call.request.method.as_str() {
                 "resources/subscribe" if self.subscribed(&call) => {}

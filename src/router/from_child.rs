@@ -14,6 +14,7 @@ use super::requests::{Decision, Disposal, own_info};
 use super::servers::Owner;
 use super::{About, Action, CallId, ChildId, ClientId, InstanceId, Router, clients::Request};
 use crate::catalogue::{Identity, Kind, PerKind};
+use crate::config::Scope;
 use crate::text::clip;
 use crate::wire::{
     Code, Failure, Fault, Frame, Id, Incoming, LogLevel, Message, Object, Outcome, Rejected,
@@ -363,6 +364,8 @@ impl Router {
         let mut clients =
             instance.sent.iter().filter_map(client_of).chain(child.abandoned.clients(self.now));
         let client = match (clients.next(), &instance.owner, child.users) {
+            // Such a client comes anew for each request, and its token is all that it is known by.
+            (Some(first), Owner::Caller(_), _) if instance.server.scope == Scope::Client => first,
             (Some(first), ..) => clients.all(|other| other == first).then_some(first)?,
             (None, Owner::Client(client), _) => *client,
             (None, _, Users::Only(client)) => client,
@@ -371,6 +374,7 @@ impl Router {
         let is_open =
             |call: &&CallId| self.calls.get(call).is_some_and(|call| call.parking.is_none());
         let call = instance.sent.iter().rev().find(is_open).or(instance.sent.last()).copied();
+        let client = call.as_ref().and_then(client_of).unwrap_or(client);
         let is_allowed = |it: &super::clients::Client| {
             self.catalogue.covers(&it.peer.view, &instance.server.name)
         };

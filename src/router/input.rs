@@ -113,6 +113,7 @@ impl Router {
         let introduction =
             self.introduction_of(to).ok_or_else(|| refused("its client has no call in flight."))?;
         if !supports(introduction, &method, &params) {
+            self.note_missing_capability(to.call, &method);
             return Err(RpcError {
                 code: RpcError::METHOD_NOT_FOUND,
                 ..refused("the client does not support it.")

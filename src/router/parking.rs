@@ -113,6 +113,19 @@ impl Router {
         Ok(true)
     }
 
+    /// An old child may well do without, so this counts only if the call then ends in an error.
+    pub(super) fn note_missing_capability(&mut self, call: Option<CallId>, method: &str) {
+        let Some(call) = call.and_then(|id| self.calls.get_mut(&id)) else { return };
+        let (client, name) =
+            (&call.request.introduction, method.split('/').next().unwrap_or(method));
+        if client.revision.is_stateless() && client.capability(name).is_none() {
+            let message =
+                format!("Server {} needs the client's {name} capability", call.route.server);
+            let error = RpcError::new(RpcError::MISSING_CAPABILITY, message);
+            call.lack = Some(Box::new(error.data(json!({"requiredCapabilities": {name: {}}}))));
+        }
+    }
+
     /// The machine's own user needs no protection from themselves, and sees the state unchanged.
     pub(super) fn seal_state(&self, call: &Call, result: &mut Object) {
         if let Some(state) =

@@ -43,13 +43,19 @@ fn main() {
     let is_stateless = std::env::args().nth(1).expect("an era") == "stateless";
     let mut server = Server { is_stateless, ..Server::default() };
     for line in std::io::stdin().lines().map_while(Result::ok) {
-        let frame: Value = serde_json::from_str(&line).expect("a frame");
+        let mut frame: Value = serde_json::from_str(&line).expect("a frame");
         match (frame["method"].as_str(), frame["id"].is_null()) {
             (Some("notifications/cancelled"), _) => {
                 server.listeners.retain(|it| it["id"] != frame["params"]["requestId"]);
             }
             (Some(_), true) => {}
-            (Some(_), false) => server.serve(frame),
+            (Some(_), false) => {
+                if let Some(params) = frame["params"].as_object_mut().filter(|_| !is_stateless) {
+                    // A server of the handshake era has never heard of these.
+                    params.retain(|key, _| key != "inputResponses" && key != "requestState");
+                }
+                server.serve(frame);
+            }
             (None, _) => server.take_answer(&frame),
         }
     }
