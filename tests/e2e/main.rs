@@ -2,7 +2,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod clients;
+mod conformance_server;
 pub mod harness;
+mod http;
 mod launch;
 mod reload;
 mod service;
