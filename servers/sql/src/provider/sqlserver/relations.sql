@@ -10,7 +10,7 @@ SELECT
         WHEN c.user_type_id IN (165, 167, 231) AND c.max_length = -1 THEN '(max)'
         WHEN c.user_type_id IN (165, 167, 173, 175) THEN CONCAT('(', c.max_length, ')')
         WHEN c.user_type_id IN (231, 239) THEN CONCAT('(', c.max_length / 2, ')')
-        WHEN c.user_type_id IN (106, 108) THEN CONCAT('(', c.precision, ',', c.scale, ')')
+        WHEN c.user_type_id IN (106, 108) THEN CONCAT('(', c.[precision], ',', c.scale, ')')
     END),
     c.is_nullable,
     CASE WHEN c.is_identity = 1 THEN 'identity' ELSE OBJECT_DEFINITION(c.default_object_id) END,
