@@ -95,7 +95,7 @@ impl Connection for Sqlite {
             if self.access == Access::Read && !statement.readonly() {
                 return Err(rusqlite::Error::InvalidQuery);
             }
-            let names: Vec<String> = statement.column_names().into_iter().map(Into::into).collect();
+            let names: Vec<String> = statement.column_names().map(Into::into).collect();
             let cells = params.iter().map(|param| match param {
                 Param::Integer(number) => Cell::from(*number),
                 Param::Text(text) => Cell::from(text.clone()),
