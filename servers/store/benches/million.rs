@@ -16,7 +16,7 @@ const ENTITIES: usize = 1_000_000;
 const BATCH: usize = 1000;
 /// Every fifth entity has an edge.
 const EDGE_STEP: usize = 5;
-const READS: usize = 10_000;
+const READS: usize = 5000;
 const WRITES: usize = 3000;
 
 /// Has no reader thread, whose hand-over would count towards every call.

@@ -33,5 +33,4 @@ pub const ROWS: usize = 100_000;
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 pub const TIMEOUT: Duration = Duration::from_secs(240);
 pub const QUERY_MEMORY: usize = 128 * MIB;
-/// Further queries wait their turn.
 pub const CONCURRENT_QUERIES: usize = 4;

@@ -7,7 +7,11 @@ thread_local! {
     static HELD: Cell<isize> = const { Cell::new(0) };
 }
 
-/// The bytes that this thread has allocated and not freed.
+pub fn reset() {
+    HELD.set(0);
+}
+
+/// The bytes that this thread has allocated and not freed since [`reset`].
 pub fn held_by_this_thread() -> usize {
     usize::try_from(HELD.get()).unwrap_or(0)
 }

@@ -30,7 +30,8 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub(super) fn new(timeout: Duration, cancel: Cancel) -> Self {
+    pub(super) fn start(timeout: Duration, cancel: Cancel) -> Self {
+        meter::reset();
         Self { started: Instant::now(), timeout, cancel, steps: Cell::new(0) }
     }
 

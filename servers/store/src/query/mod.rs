@@ -2,6 +2,7 @@
 
 mod answer;
 mod budget;
+mod workers;
 
 use std::time::Duration;
 
@@ -11,15 +12,13 @@ use serde_json::Value;
 
 pub use answer::{Answer, unique_name};
 pub use budget::{Budget, Cancel};
+pub use workers::on_worker;
 
 use crate::error::{Error, Result};
 use crate::json::Object;
-use crate::limits::{self, MIB};
+use crate::limits;
 use crate::storage::View;
 use crate::{cypher, sql};
-
-/// Holds the deepest query that the limits allow. Pages that are never touched cost nothing.
-const STACK_BYTES: usize = 128 * MIB;
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -71,26 +70,19 @@ pub fn bounded(field: &str, given: Option<usize>, default: usize, most: usize) -
     }
 }
 
-/// Blocks until the query ends, is cancelled or reaches a limit.
+/// Blocks until the query ends, is cancelled or reaches a limit. A deep query needs the stack
+/// that [`on_worker`] gives.
 pub fn run(view: View, request: &Request, cancel: &Cancel) -> Result<Answer> {
     let max_rows = bounded("max_rows", request.max_rows, limits::DEFAULT_ROWS, limits::ROWS)?;
     let [default, most] = [limits::DEFAULT_TIMEOUT, limits::TIMEOUT].map(|it| it.as_millis() as _);
     let timeout = bounded("timeout_ms", request.timeout_ms, default, most)?;
     check_text(&request.query)?;
-    let work = || {
-        let budget = Budget::new(Duration::from_millis(timeout as u64), cancel.clone());
-        let answer = Answer::new(max_rows);
-        match request.language {
-            Language::Cypher => cypher::run(&view, request, &budget, answer),
-            Language::Sql => sql::run(view, request, &budget, answer),
-        }
-    };
-    // A thread of its own gives the query a known stack, and its own count of memory.
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        let outcome = thread.map_err(Error::internal)?.join();
-        outcome.unwrap_or_else(|_| Err(Error::internal("The query engine panicked.")))
-    })
+    let budget = Budget::start(Duration::from_millis(timeout as u64), cancel.clone());
+    let answer = Answer::new(max_rows);
+    match request.language {
+        Language::Cypher => cypher::run(&view, request, &budget, answer),
+        Language::Sql => sql::run(view, request, &budget, answer),
+    }
 }
 
 fn check_text(query: &str) -> Result<()> {

@@ -22,11 +22,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Mutex;
 
 use crate::error::{Error, Result, excerpt};
 use crate::json::Object;
-use crate::limits::{CONCURRENT_QUERIES, NAME_BYTES};
+use crate::limits::NAME_BYTES;
 use crate::query::{self, Cancel};
 use crate::storage::Store;
 use writes::Operation;
@@ -53,13 +53,11 @@ pub struct Server {
     store: Arc<Store>,
     /// Writes wait here, in the order in which they came, instead of each on a thread.
     writer: Mutex<()>,
-    queries: Semaphore,
 }
 
 impl Server {
     pub fn new(store: Store) -> Self {
-        let queries = Semaphore::new(CONCURRENT_QUERIES);
-        Self { store: Arc::new(store), writer: Mutex::new(()), queries }
+        Self { store: Arc::new(store), writer: Mutex::new(()) }
     }
 
     /// `None` if there is no such tool.
@@ -117,11 +115,9 @@ impl Server {
 
     async fn query(&self, arguments: Option<Object>, context: Context) -> ToolResult {
         let request = parse_arguments(arguments)?;
-        let _turn = self.queries.acquire().await.map_err(Error::internal)?;
-        let cancel = Cancel::default();
+        let (store, cancel) = (Arc::clone(&self.store), Cancel::default());
         let seen = cancel.clone();
-        let running =
-            self.off_thread(move |store| success(query::run(store.view(), &request, &seen)?));
+        let running = query::on_worker(move || success(query::run(store.view(), &request, &seen)?));
         let mut running = std::pin::pin!(running);
         tokio::select! {
             outcome = &mut running => return outcome,

@@ -11,7 +11,7 @@ use super::edges;
 use super::pushdown::{self, Plan, Test};
 use super::values::{self, Restore};
 use crate::error::Result;
-use crate::json;
+use crate::json::{self, Kind};
 use crate::os::vtab::Table;
 use crate::query::unique_name;
 use crate::storage::{Entity, Found, Property, Span, Term, View, has_label};
@@ -48,6 +48,7 @@ struct Column {
     name: String,
     property: String,
     restore: Restore,
+    has_text: bool,
 }
 
 pub struct Entities {
@@ -79,6 +80,7 @@ impl Entities {
                 name,
                 property,
                 restore: Restore::for_kinds(&kinds),
+                has_text: kinds.contains(&Kind::String),
             })
             .collect();
         if columns.len() > MOST_PROPERTIES {
@@ -99,8 +101,8 @@ impl Entities {
         Ok(Some(Self { view, label, count: count as f64, columns, indexed }))
     }
 
-    fn property(&self, column: usize) -> &str {
-        &self.columns[column - FIXED_COLUMNS.len()].property
+    fn column(&self, number: usize) -> &Column {
+        &self.columns[number - FIXED_COLUMNS.len()]
     }
 
     /// The best way to read the table by one column. The route is the column's number.
@@ -122,7 +124,10 @@ impl Entities {
             (KEY, _) => (rows, format!("key {how}")),
             (_, "scan") => (f64::MAX, String::new()),
             // Each entry of an index costs a separate read.
-            _ => (rows * 2.0, format!("index {how} on {}({})", self.label, self.property(column))),
+            _ => (
+                rows * 2.0,
+                format!("index {how} on {}({})", self.label, self.column(column).property),
+            ),
         };
         Plan { route: column, constraints, rows, cost, description }
     }
@@ -142,7 +147,7 @@ fn term(argument: Option<ValueRef>) -> Option<Term> {
     }
 }
 
-fn spans(lower: Option<ValueRef>, upper: Option<ValueRef>) -> Vec<Span> {
+fn spans(lower: Option<ValueRef>, upper: Option<ValueRef>, has_text: bool) -> Vec<Span> {
     let mut span = Span::all();
     if let Some(lower) = term(lower) {
         span = span.at_least(&lower);
@@ -151,7 +156,7 @@ fn spans(lower: Option<ValueRef>, upper: Option<ValueRef>) -> Vec<Span> {
         span = span.at_most(&upper);
     }
     let mut spans = vec![span];
-    if matches!(upper, Some(ValueRef::Integer(_) | ValueRef::Real(_))) {
+    if has_text && matches!(upper, Some(ValueRef::Integer(_) | ValueRef::Real(_))) {
         // Beside a CAST to a number, SQLite reads text such as ' 5' or '-5' as a number.
         spans.push(Span::all().at_least(&Term::text(b"\t")).at_most(&Term::text(b":")));
     }
@@ -185,8 +190,9 @@ impl Table for Entities {
         match Plan::receive(plan, arguments) {
             (KEY, arguments) => self.by_key(arguments.map(pushdown::text)),
             (column, [equal, lower, upper]) => {
-                let spans = spans(equal.or(lower), equal.or(upper));
-                Ok(self.view.indexed(&self.label, self.property(column), spans))
+                let Column { property, has_text, .. } = self.column(column);
+                let spans = spans(equal.or(lower), equal.or(upper), *has_text);
+                Ok(self.view.indexed(&self.label, property, spans))
             }
         }
     }
@@ -196,7 +202,7 @@ impl Table for Entities {
             KEY => Ok(Value::Text(entity.key.clone())),
             VALUE => Ok(Value::Text(entity.json.clone())),
             VERSION => values::from_json(&entity.version.to_string()),
-            _ => json::property(&entity.json, self.property(column))?
+            _ => json::property(&entity.json, &self.column(column).property)?
                 .map_or(Ok(Value::Null), values::from_json),
         }
     }

@@ -39,7 +39,7 @@ fn patterns_and_clauses() {
         MATCH (u {name: 'Ada'}) RETURN COUNT { (u)--() }, size((u)-->()), [(u)<--(f) | f.name] => [[3,2,["Cy"]]]
         MATCH (u {name: 'Ada'}) RETURN COLLECT { MATCH (v:user) WITH v ORDER BY v.name DESC WHERE v <> u RETURN v.name } => [[["Di","Cy","Bob"]]]
         MATCH (u:user) OPTIONAL MATCH (u)-->(o:order) RETURN u.name, sum(o.total) ORDER BY u.name LIMIT 2 => [["Ada",10],["Bob",0]]
-        MATCH (n) WITH collect(n) AS all, 1 AS one RETURN [n IN all WHERE n:order | one], [n IN all WHERE n:order|entity | n.key] => [[[1],["note","order:1"]]]
+        MATCH (n) WITH collect(n) AS ns, 1 AS one RETURN [n IN ns WHERE n:order | one], [n IN ns WHERE n:order|entity | n.key] => [[[1],["note","order:1"]]]
         MATCH (u {name: 'Ada'}) RETURN [(u)-[r WHERE r:PLACED|FOLLOWS]->(n) WHERE n:user | n.name] => [[["Bob"]]]
         OPTIONAL MATCH (a:gone) MATCH (a) RETURN a => []
         MATCH (u:user) WITH u ORDER BY u.name DESC LIMIT 2 RETURN collect(u.name) => [[["Di","Cy"]]]

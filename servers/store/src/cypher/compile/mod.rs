@@ -1,6 +1,7 @@
 //! Checks a syntax tree and turns it into a plan. What it does not know, it refuses by name.
 
 mod calls;
+mod conditions;
 mod expr;
 mod literal;
 mod order;
