@@ -267,7 +267,7 @@ impl Router {
         if instance.sent.contains(&request) {
             let name = instance.server.name.clone();
             if let Some(history) = self.history(&name) {
-                history.last_error = Some(failure.message.clone());
+                history.last_error = Some(failure.for_status());
             }
             return self.fail_call(request, &failure);
         }

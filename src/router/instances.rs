@@ -300,7 +300,7 @@ impl Router {
         }
         self.note(&name, &failure.message);
         if let Some(history) = self.history(&name) {
-            history.last_error = Some(failure.message.clone());
+            history.last_error = Some(failure.for_status());
         }
         if was_starting {
             self.fail_waiting(id, &failure);

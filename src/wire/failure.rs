@@ -50,6 +50,14 @@ impl Failure {
         self
     }
 
+    /// The message, and for a missing login its cure: nothing else will bring the server back.
+    pub fn for_status(&self) -> String {
+        match self.code {
+            Code::AuthRequired => format!("{}. {}", self.message, self.hint),
+            _ => self.message.clone(),
+        }
+    }
+
     /// A tool call fails with a result that a model can read, any other request with an error.
     pub fn outcome(&self, method: &str) -> Outcome {
         if method != "tools/call" {

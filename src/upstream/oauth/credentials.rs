@@ -27,6 +27,7 @@ pub struct Credentials {
 struct Known {
     token: Option<HeaderValue>,
     renew_at: Option<SystemTime>,
+    secrets: Vec<String>,
     redactor: Redactor,
     /// Why the latest renewal failed, and when.
     failed: Option<(Instant, Failure)>,
@@ -51,6 +52,11 @@ impl Credentials {
     /// Masks the tokens, and every other secret of the server.
     pub fn mask(&self, text: &str) -> String {
         self.known().redactor.mask(text).into_owned()
+    }
+
+    /// The `Authorization` header, however old.
+    pub fn token(&self) -> Option<HeaderValue> {
+        self.known().token.clone()
     }
 
     /// The `Authorization` header to send, renewed first if it is about to end.
@@ -134,7 +140,9 @@ impl Credentials {
         let seconds = login.renew_at.filter(|_| login.refresh_token.is_some());
         let since_epoch = seconds.map(Duration::from_secs);
         known.renew_at = since_epoch.and_then(|it| SystemTime::UNIX_EPOCH.checked_add(it));
-        known.redactor = std::mem::take(&mut known.redactor).with(login.secrets());
+        // A request in flight may still carry the secrets before these.
+        let earlier = std::mem::replace(&mut known.secrets, login.secrets().collect());
+        known.redactor = self.target.redactor.clone().with(login.secrets().chain(earlier));
         known.token.clone()
     }
 

@@ -119,7 +119,8 @@ impl<'a> Attempt<'a> {
         found.manager.configure_client(client).map_err(problem)?;
         let page = found.manager.get_authorization_url(&scopes).await.map_err(problem)?;
         let page = Url::parse(&page).ok().filter(|page| is_allowed(&target.url, page));
-        let page = page.ok_or_else(|| failed(target, &login, "its login page is not on https"))?;
+        let page =
+            page.ok_or_else(|| failed(target, &login, "its login page is at no safe address"))?;
         Ok(Self { target, store, found, login, page })
     }
 

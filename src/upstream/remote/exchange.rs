@@ -124,7 +124,9 @@ impl Session {
     /// Tells the server that the session is over.
     pub async fn delete(&self) {
         if self.state().id.is_some() {
-            let _ = self.fetch(self.request(Method::DELETE, self.target.url.clone()), true).await;
+            let mut request = self.request(Method::DELETE, self.target.url.clone());
+            request.headers_mut().extend(self.credentials.token().map(|it| (AUTHORIZATION, it)));
+            let _ = send(&self.client, request).await;
         }
     }
 

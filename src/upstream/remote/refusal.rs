@@ -120,7 +120,10 @@ impl Session {
     }
 
     pub fn not_mcp(&self, what: &str) -> Failure {
-        let hint = "Check that `url` is the server's MCP endpoint; most end in /mcp or /sse.";
+        let hint = match self.state().has_worked {
+            true => "This is a fault in the server. The request may have run.",
+            false => "Check that `url` is the server's MCP endpoint; most end in /mcp or /sse.",
+        };
         self.target.failure(Code::BadReply, what, hint)
     }
 

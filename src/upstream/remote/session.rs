@@ -8,9 +8,9 @@ use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::Target;
 use super::exchange::Outgoing;
 use super::headers::Mirrors;
+use super::target::{MAY_HAVE_RUN, Target};
 use crate::hub::Hub;
 use crate::router::{ChildId, Event};
 use crate::supervisor::logs::ServerLog;
@@ -186,7 +186,7 @@ impl Session {
 
     pub async fn fail(&self, request: u64, mut failure: Failure) {
         failure.message = self.credentials.mask(&failure.message);
-        if failure.code == Code::BadReply
+        if (failure.code == Code::BadReply || failure.hint == MAY_HAVE_RUN)
             && self.state().awaited.get(&request) == Some(&Asked::Discover)
         {
             // Old servers turn the probe down in every way. An error makes the router shake hands.

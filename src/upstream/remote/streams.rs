@@ -134,7 +134,7 @@ impl Session {
                 Err(Refusal::Expired | Refusal::Rejected { .. }) if !has_opened => return,
                 Err(Refusal::Expired) => return self.expired.cancel(),
                 Err(Refusal::Rejected { .. }) => cursor.last_id = None,
-                Err(Refusal::Failed(it)) if it.code == Code::AuthRequired => return,
+                Err(Refusal::Failed(it)) if it.code == Code::AuthRequired && !has_opened => return,
                 Err(Refusal::Failed(_)) => {}
             }
             sleep(wait(&cursor, failures)).await;

@@ -22,6 +22,8 @@ const SECRET_VALUE: usize = 8;
 /// Some services put a key in the path.
 const SECRET_SEGMENT: usize = 16;
 
+pub const MAY_HAVE_RUN: &str = "The request may have run. Check its effect before you repeat it.";
+
 pub struct Target {
     pub name: Arc<str>,
     pub url: Url,
@@ -109,8 +111,7 @@ impl Target {
 
     /// A request was sent, and its reply will not come.
     pub fn lost(&self, what: &str) -> Failure {
-        let hint = "The request may have run. Check its effect before you send it again.";
-        self.failure(Code::Unreachable, what, hint)
+        self.failure(Code::Unreachable, what, MAY_HAVE_RUN)
     }
 
     pub fn broken(&self, error: &reqwest::Error) -> Failure {
