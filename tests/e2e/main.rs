@@ -7,6 +7,7 @@ pub mod harness;
 mod http;
 mod launch;
 mod reload;
+mod remote;
 mod service;
 mod shim;
 mod supervision;

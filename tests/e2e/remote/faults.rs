@@ -1,0 +1,147 @@
+//! Servers that forget, break or refuse.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
+
+use super::mock::{Mock, Request};
+use super::{echo, echo_fails, far};
+use crate::harness::{Scratch, ToolResult, assert_contains};
+
+/// A server whose session the test replaces. It says `forgotten` to any other, and holds "held".
+fn forgetful(forgotten: fn(&Request)) -> (Mock, Arc<Mutex<&'static str>>) {
+    let session = Arc::new(Mutex::new("one"));
+    let shared = session.clone();
+    let mock = Mock::start(move |request| {
+        let session = *shared.lock().unwrap();
+        match request.header("mcp-session-id") {
+            _ if request.text() == "held" => {}
+            given if given.is_empty() || given == session => request.serve_session(session),
+            _ => forgotten(request),
+        }
+    });
+    (mock, session)
+}
+
+#[test]
+fn an_expired_session_is_renewed_and_each_call_runs_once() {
+    let ways: [fn(&Request); 2] = [
+        |request| request.answer(404, "", ""),
+        |request| {
+            let error = json!({"code": -32000, "message": "Bad Request: No valid session ID"});
+            request.answer_json(400, "", &json!({"jsonrpc": "2.0", "id": null, "error": error}));
+        },
+    ];
+    for forgotten in ways {
+        let (mock, session) = forgetful(forgotten);
+        let scratch = Scratch::new(&far(&mock.url()));
+        let mut client = scratch.client();
+        let call = |text: &str| json!({"name": "far__echo", "arguments": {"text": text}});
+        let held = client.send("tools/call", call("held"));
+        let in_flight = mock.wait_for("tools/call", 0);
+
+        *session.lock().unwrap() = "two";
+        let mut ids = vec![client.send("tools/call", call("0"))];
+        mock.wait_for("tools/call", 1);
+        in_flight.serve_stateless();
+        // These meet the link at every stage of its end.
+        for number in 1..40 {
+            ids.push(client.send("tools/call", call(&number.to_string())));
+        }
+        assert_eq!(ToolResult::from_response(&client.response(held)).text, "held");
+        for (number, id) in ids.into_iter().enumerate() {
+            assert_eq!(ToolResult::from_response(&client.response(id)).text, number.to_string());
+        }
+        let mut run = mock.seen("tools/call");
+        run.retain(|call| call.header("mcp-session-id") == "two");
+        assert_eq!((run.len(), mock.seen("initialize").len()), (40, 2));
+        assert_eq!(scratch.server("far").last_error, None);
+    }
+}
+
+#[test]
+fn a_server_that_forgets_every_session_is_given_up() {
+    let mock = Mock::start(|request| match request.method() {
+        "tools/call" => request.answer(404, "", ""),
+        _ => request.serve_session("one"),
+    });
+    let scratch = Scratch::new(&far(&mock.url()));
+    assert!(scratch.client().call("far__echo", json!({})).is_error);
+    assert!(mock.seen("tools/call").len() <= 4);
+}
+
+#[test]
+fn a_call_that_may_have_run_is_not_sent_again() {
+    let mock = Mock::start(|request| match request.text() {
+        "dropped" => request.hang_up(),
+        "cut" => {
+            request.open_stream();
+            request.write("data: {\"jsonrpc\":");
+            request.hang_up();
+        }
+        "gateway" => request.answer(502, "content-type: text/html\r\n", "<h1>Bad Gateway</h1>"),
+        "moved" => request.answer(303, "location: /mcp\r\n", ""),
+        _ => request.serve_session("one"),
+    });
+    let scratch = Scratch::new(&far(&mock.url()));
+    let mut client = scratch.client();
+    for text in ["dropped", "cut", "gateway", "moved"] {
+        echo_fails(&mut client, text, "unreachable");
+    }
+    echo(&mut client, "fine");
+    assert_eq!((mock.seen("tools/call").len(), mock.seen("initialize").len()), (5, 1));
+}
+
+#[test]
+fn http_errors_become_failures_that_show_no_secret() {
+    let mock = Mock::start(|request| {
+        let quoted = format!("{} at {}", request.header("x-team"), request.target);
+        let error = json!({"code": -32001, "message": quoted, "data": {"seen": quoted}});
+        match request.text().parse() {
+            Ok(400) => request.answer_json(400, "", &json!({"id": null, "error": error})),
+            Ok(status) => request.answer(status, "retry-after: 7\r\n", &quoted),
+            Err(_) => request.serve_stateless(),
+        }
+    });
+    let url = format!("{}/s/secret-in-the-path/mcp?k=secret-in-query", mock.origin);
+    let scratch = Scratch::new(&(far(&url) + "headers = { X-Team = 'secret-in-header' }"));
+    let mut client = scratch.client();
+    let codes =
+        [(403, "auth_required"), (413, "too_large"), (429, "rate_limited"), (500, "bad_reply")];
+    for (status, code) in codes {
+        let failure = echo_fails(&mut client, &status.to_string(), code);
+        assert_contains(failure["message"].as_str().unwrap(), "*** at /s/***/mcp?k=***");
+        assert_eq!(failure["retry_after_seconds"] == 7, status == 429);
+    }
+    let id = client.send("tools/call", json!({"name": "far__echo", "arguments": {"text": "400"}}));
+    let response = client.response(id);
+    assert_eq!(response["error"]["code"], -32001);
+    let shown = [response.to_string(), scratch.daemon_log(), scratch.server_log("far")].concat();
+    assert!(!shown.contains("secret-in"), "{shown}");
+}
+
+#[test]
+fn a_wrong_address_or_setting_is_named_with_its_fix() {
+    let page = Mock::start(|request| request.answer(200, "content-type: text/html\r\n", "<html>"));
+    let nothing = Mock::start(|request| request.answer(404, "", ""));
+    // A port that is ours, and on which nothing listens.
+    let unheard = tokio::net::TcpSocket::new_v4().unwrap();
+    unheard.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let closed = format!("//{}/mcp", unheard.local_addr().unwrap());
+    for (config, expected) in [
+        (far(&page.url()), "MCP endpoint"),
+        (far(&nothing.url()), "404 Not Found"),
+        (far(&format!("http:{closed}")), "Connection refused"),
+        (far("example/mcp"), "invalid `url`"),
+        (far(&format!("ws:{closed}")), "neither http nor https"),
+        (far("${NOWHERE}"), "NOWHERE is not set"),
+        (far(&page.url()) + "headers = { A = \"b\\nc\" }", "invalid header \"A\""),
+        (
+            far(&format!("https:{closed}")) + "env = { SSL_CERT_FILE = '~/no' }",
+            "SSL_CERT_FILE names",
+        ),
+    ] {
+        let tested = Scratch::new(&config).run(&["mcp", "test", "far"]).exits(1);
+        assert_contains(&(tested.stdout + &tested.stderr), expected);
+    }
+}
