@@ -123,6 +123,7 @@ fn failure(tool: &str, result: &Value) -> Problem {
             message: format!("{tool} failed ({code}): {message}"),
             hint: fields["hint"].as_str().map(Into::into),
         },
-        _ => Problem::new(format!("{tool} failed: {text}")),
+        _ => Problem::new(format!("{tool} failed: {text}"))
+            .hint(format!("`mcpvisor tools {tool}` shows its arguments.")),
     }
 }

@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use console::{Term, style};
+use console::{Term, measure_text_width, style};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
@@ -71,6 +71,20 @@ pub fn done(message: impl Display) {
 /// Set in below the line that it explains.
 pub fn detail(message: impl Display) {
     line(format_args!("  {}", visible(&message.to_string()).replace('\n', "\n  ")));
+}
+
+/// One line of foreign text, broken between words to fit a terminal.
+pub fn paragraph(indent: &str, text: &str) {
+    let Some(room) = width() else { return line(format_args!("{indent}{}", visible(text))) };
+    let mut current = indent.to_owned();
+    for word in visible(text).split_inclusive(' ') {
+        let is_full = measure_text_width(&current) + measure_text_width(word) > room;
+        if is_full && current != indent {
+            line(std::mem::replace(&mut current, indent.into()).trim_end());
+        }
+        current.push_str(word);
+    }
+    line(current.trim_end());
 }
 
 /// A remark on stderr that a script has no use for.

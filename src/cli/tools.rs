@@ -4,7 +4,7 @@ use console::{Style, style};
 use serde_json::{Value, json};
 
 use super::Outcome;
-use super::output::{self, Format, count, one_line, visible};
+use super::output::{self, Format, count, one_line};
 use super::table::{Cell, Table};
 use crate::home::Home;
 use crate::manage::arguments::Shape;
@@ -91,7 +91,7 @@ fn print_rows(mut table: Table, tools: &[&ToolInfo]) {
 fn print_one(tool: &ToolInfo) {
     let origin = format!("{} of {}", tool.own_name, tool.server);
     output::line(format_args!("{}  {}", style(&tool.name).bold(), style(one_line(&origin)).dim()));
-    output::line(visible(&description(tool).trim().replace("\r\n", "\n")));
+    description(tool).trim().lines().for_each(|line| output::paragraph("", line));
     let schema = &tool.definition["inputSchema"];
     for (key, property) in schema["properties"].as_object().into_iter().flatten() {
         let shape = Shape::of(schema, property);
@@ -106,7 +106,7 @@ fn print_one(tool: &ToolInfo) {
         let (key, facts) = (style(one_line(key)).cyan(), style(one_line(&facts.join(", "))).dim());
         output::line(format_args!("\n  {key}  {facts}"));
         if let Some(text) = property["description"].as_str() {
-            output::line(format_args!("    {}", one_line(text)));
+            output::paragraph("    ", &one_line(text));
         }
     }
 }

@@ -51,6 +51,11 @@ impl Config {
             if error.message().contains("escape") || error.message().contains("unicode") {
                 return problem.hint("Put text with backslashes in 'single quotes'.");
             }
+            let before = &text[..text.floor_char_boundary(error.span().map_or(0, |it| it.start))];
+            let line = text[before.rfind('\n').map_or(0, |at| at + 1)..].lines().next();
+            if line.is_some_and(|line| line.contains(['\u{a0}', '“', '”', '‘', '’'])) {
+                return problem.hint("Retype the line: it has curly quotes or a no-break space.");
+            }
             problem
         })?;
         let known = ["defaults", "servers", "profiles", "http", "limits", "usage", "daemon"];

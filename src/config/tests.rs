@@ -118,3 +118,12 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn characters_pasted_from_a_page_are_named_as_the_cause() {
+    for line in ["command\u{a0}= 'x'", "command = “x”"] {
+        let text = format!("[servers.a]\n{line}");
+        let problem = Config::parse(&text, std::path::Path::new("")).unwrap_err();
+        assert!(problem.to_string().contains("curly quotes or a no-break space"), "{problem}");
+    }
+}

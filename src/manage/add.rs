@@ -42,8 +42,8 @@ pub fn missing_variables(server: &Server, secrets: &Secrets) -> BTreeSet<String>
 
 /// Starts a server that is not saved yet, with this shell's PATH, and caches its tools.
 pub fn try_out(home: &Home, settings: Arc<Settings>, server: &str) -> Result<Checked, Failure> {
-    environment::remember_shell(home, server).map_err(environment::start_failed)?;
-    crate::daemon::check_alone(home, settings, server)
+    let check = || crate::daemon::check_alone(home, settings, server);
+    environment::with_shell(home, server, check).map_err(environment::start_failed)?
 }
 
 /// Saves the server, and returns the variables of `.env` that hold its secrets.

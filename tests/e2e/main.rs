@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod clients;
+mod commands;
 mod conformance_server;
 pub mod harness;
 mod http;

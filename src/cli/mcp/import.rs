@@ -66,7 +66,7 @@ fn print_plan(plan: &Plan) {
         let title = items[0].client.map_or("Servers", |client| client.title());
         let file = one_line(&items[0].file.to_string_lossy());
         output::line(format_args!("{}  {}", style(title).bold(), style(file).dim()));
-        let width = items.iter().map(|it| label(it).chars().count()).max().unwrap_or(0).min(32);
+        let width = items.iter().map(|it| label(it).chars().count()).max().unwrap_or(0).min(48);
         items.iter().for_each(|item| print_item(item, width));
         output::line("");
     }
@@ -140,9 +140,12 @@ fn print_saved(home: &Home, plan: &Plan, saved: &[Saved]) {
     }
     let servers = count(saved.len(), "server");
     output::done(format_args!("Imported {servers} into {}", home.config().display()));
-    let mut clients: Vec<_> = plan.items.iter().filter_map(|item| item.client).collect();
+    let mut clients: Vec<_> = plan.items.iter().filter_map(|it| Some(it.client?.id())).collect();
     clients.dedup();
-    for client in clients {
-        output::detail(format_args!("Next: mcpvisor connect {}", client.id()));
+    if !clients.is_empty() {
+        output::detail(format_args!(
+            "Next, run `mcpvisor connect CLIENT` for {}.",
+            clients.join(", ")
+        ));
     }
 }

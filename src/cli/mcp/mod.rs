@@ -6,12 +6,13 @@ mod import;
 
 use console::Style;
 
-use super::output::{self, Format, count};
+use super::output::{self, Format};
 use super::table::{Cell, Table};
 use super::{Outcome, login, prompt, status};
 use crate::config::Settings;
 use crate::home::Home;
 use crate::manage::servers;
+use crate::router::State;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -113,13 +114,9 @@ fn list(home: &Home, format: Format) -> Outcome {
         ]);
     }
     table.print();
-    let tools = servers.iter().filter(|it| it.enabled).filter_map(|it| it.tools).sum();
-    let enabled = servers.iter().filter(|it| it.enabled).count();
-    output::note(format_args!(
-        "{} enabled, with {} seen so far. A stopped server starts at its next call.",
-        count(enabled, "server"),
-        count(tools, "tool")
-    ));
+    if servers.iter().any(|server| server.state == State::Stopped) {
+        output::note("A stopped server starts when one of its tools is called.");
+    }
     Ok(())
 }
 

@@ -4,6 +4,8 @@ mod entry;
 mod file;
 mod json;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod variables;
 mod yaml;
 

@@ -9,7 +9,9 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 pub use search::store_binary;
-pub use shell::{forget_shell, own_variables, remember_shell, variables as shell_variables};
+pub use shell::{
+    forget_shell, own_variables, remember_shell, variables as shell_variables, with_shell,
+};
 
 use super::keeper::{Container, Plan};
 use super::sandbox::{Private, confine};

@@ -24,6 +24,18 @@ pub fn remember_shell(home: &Home, server: &str) -> Result<()> {
     replace(&file(home, server), &json, Durability::Synced)
 }
 
+/// Like [`remember_shell`], but only while `work` runs.
+pub fn with_shell<T>(home: &Home, server: &str, work: impl FnOnce() -> T) -> Result<T> {
+    let before = std::fs::read(file(home, server));
+    remember_shell(home, server)?;
+    let outcome = work();
+    match before {
+        Ok(json) => replace(&file(home, server), &json, Durability::Synced)?,
+        Err(_) => forget_shell(home, server)?,
+    }
+    Ok(outcome)
+}
+
 pub fn forget_shell(home: &Home, server: &str) -> Result<()> {
     let file = file(home, server);
     match std::fs::remove_file(&file) {
