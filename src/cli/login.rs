@@ -26,6 +26,7 @@ const MAX_PASTE: usize = 64 * 1024;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The server
     name: String,
     #[command(flatten)]
     options: Options,
