@@ -1,6 +1,6 @@
 //! Clients that misbehave, each beside one that must not notice.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 
 use mcpvisor::router::View;
@@ -131,6 +131,20 @@ fn a_client_that_stops_reading_stalls_nobody_and_its_backlog_is_bounded() {
         refused.iter().filter(|line| line.contains("overloaded")).count(),
         calls - whole.len()
     );
+}
+
+#[test]
+fn a_client_that_only_ever_writes_is_disconnected_in_the_end() {
+    let scratch = Scratch::new(&child_server("a", &[]));
+    let mut other = scratch.client();
+    let mut deaf = connect(&scratch);
+    deaf.set_write_timeout(Some(PATIENCE)).unwrap();
+    (0..16).for_each(|id| writeln!(deaf, "{}", big(id, 4 << 20)).unwrap());
+    let pings = format!("{}\n", request("x".repeat(1000), "ping", json!({}))).repeat(100);
+    let error = (0..2000).find_map(|_| deaf.write_all(pings.as_bytes()).err()).unwrap();
+    assert!(matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset), "{error}");
+    assert_eq!(scratch.status().daemon.clients, 1);
+    assert_served(&mut other);
 }
 
 #[test]

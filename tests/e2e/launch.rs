@@ -13,6 +13,17 @@ use serde_json::json;
 
 use crate::harness::*;
 
+/// A home with the watched server `a`, whose daemon waits long for calls when it stops.
+fn patient(args: &[&str]) -> Scratch {
+    Scratch::new(&(watched_child("a", args) + "[daemon]\ndrain_timeout = \"10m\""))
+}
+
+fn wait_until_stopping(scratch: &Scratch) {
+    wait_until("it takes no more connections", || {
+        Control::connect(&scratch.home).unwrap().is_none()
+    });
+}
+
 #[test]
 fn twenty_shims_at_once_share_one_daemon_and_one_child() {
     let scratch = Scratch::new(&child_server("a", &[]));
@@ -156,23 +167,32 @@ fn a_daemon_whose_home_or_socket_is_deleted_stops() {
 #[test]
 fn a_signal_lets_calls_finish_and_leaves_no_child() {
     for stop in [Signal::TERM, Signal::INT] {
-        let scratch = Scratch::new(&format!(
-            "{}[daemon]\ndrain_timeout = \"10m\"",
-            watched_child("a", &["--events=events"])
-        ));
+        let scratch = patient(&["--events=events"]);
         let mut daemon = scratch.daemon();
         let mut client = scratch.client();
         let call = scratch.begin_call(&mut client, "a__pid", json!({"gate": "gate"}));
         signal(daemon.pid(), stop);
-        wait_until("it takes no more connections", || {
-            Control::connect(&scratch.home).unwrap().is_none()
-        });
+        wait_until_stopping(&scratch);
         fs::write(scratch.path("gate"), "").unwrap();
         let child = ToolResult::from_response(&client.response(call)).text.parse().unwrap();
         assert!(daemon.wait().success());
         assert!(!is_alive(child));
         assert_eq!(read_lossy(&scratch.path("events")), "eof\n");
     }
+}
+
+#[test]
+fn a_second_interrupt_does_not_wait_for_calls() {
+    let scratch = patient(&[]);
+    let mut daemon = scratch.daemon();
+    let mut client = scratch.client();
+    scratch.begin_call(&mut client, "a__hang", json!({}));
+    let child = scratch.server("a").pid.unwrap();
+    signal(daemon.pid(), Signal::INT);
+    wait_until_stopping(&scratch);
+    signal(daemon.pid(), Signal::INT);
+    assert_eq!(daemon.wait().code(), Some(130));
+    wait_for_exit(child);
 }
 
 #[test]
@@ -190,13 +210,12 @@ fn the_drain_has_a_deadline_after_which_come_eof_term_and_kill() {
 
 #[test]
 fn a_shim_that_meets_a_stopping_daemon_starts_the_next() {
-    let scratch =
-        Scratch::new(&format!("{}[daemon]\ndrain_timeout = \"10m\"", watched_child("a", &[])));
+    let scratch = patient(&[]);
     let mut early = scratch.client();
     let call = scratch.begin_call(&mut early, "a__echo", json!({"gate": "gate"}));
     let old = scratch.daemon_pid().unwrap();
     signal(old, Signal::TERM);
-    wait_until("it is stopping", || Control::connect(&scratch.home).unwrap().is_none());
+    wait_until_stopping(&scratch);
 
     let mut late = scratch.raw_client();
     let turn = fs::File::open(scratch.home.state.join("launch.lock")).unwrap();
