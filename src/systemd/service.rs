@@ -37,7 +37,7 @@ pub fn install(home: &Home) -> Result<String> {
 
 fn start(home: &Home, texts: &[String; 2]) -> Result<()> {
     let [socket, service] = unit_names(home);
-    let is_active = systemctl(&["is-active", &socket]).is_ok();
+    let is_active = is_active(&socket);
     let running = if is_active { None } else { Control::connect(home)? };
     for (file, text) in unit_files(home).iter().zip(texts) {
         replace(file, text.as_bytes(), Durability::Synced)?;
@@ -71,7 +71,8 @@ pub fn uninstall(home: &Home) -> Result<(bool, Option<Problem>)> {
         std::fs::remove_file(&file).cannot(format_args!("remove {}", file.display()))?;
     }
     // Without the files, a shim starts its own daemon as soon as the socket has gone.
-    let stopped = systemctl(&["stop", &socket, &service]);
+    // The service stops with its socket, and systemd forgets either unit once it has stopped.
+    let stopped = if is_active(&socket) { systemctl(&["stop", &socket]) } else { Ok(()) };
     Ok((true, disabled.and(stopped).and(systemctl(&["daemon-reload"])).err()))
 }
 
@@ -87,6 +88,10 @@ fn unit_names(home: &Home) -> [String; 2] {
 
 fn unit_files(home: &Home) -> [PathBuf; 2] {
     unit_names(home).map(|unit| units::file(home, &unit))
+}
+
+fn is_active(unit: &str) -> bool {
+    systemctl(&["is-active", unit]).is_ok()
 }
 
 fn systemctl(args: &[&str]) -> Result<()> {
