@@ -18,6 +18,8 @@ mod parking;
 mod reports;
 mod requests;
 mod servers;
+#[cfg(test)]
+mod simulation;
 mod status;
 mod subscriptions;
 

@@ -1,0 +1,227 @@
+//! Drives the router and the children's state machines on virtual time, through crashes, freezes,
+//! cancellations, reloads and disconnects, and checks the promises after every step.
+//!
+//! `SIMULATION_SEEDS=5..6` replays one seed, and `0..100000` looks further than CI does.
+
+mod checks;
+mod children;
+mod clients;
+
+use std::collections::{BTreeMap, HashMap};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use serde_json::Value;
+
+use super::*;
+use crate::config::{Config, Secrets};
+use crate::wire::{Incoming, Message};
+
+const STEPS: usize = 600;
+const SECRET: &str = "hunter2-secret";
+const SERVERS: [&str; 5] = ["old", "new", "fragile", "mine", "always"];
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(3);
+
+struct World {
+    router: Router,
+    now: Instant,
+    random: fastrand::Rng,
+    serial: u64,
+    clients: BTreeMap<ClientId, clients::Client>,
+    children: BTreeMap<ChildId, children::Child>,
+    /// The version of each server's definition, or `None` while it is disabled.
+    definitions: BTreeMap<&'static str, Option<u64>>,
+    /// Which client made the call with this marker, and whether a child has run it.
+    calls: HashMap<u64, (ClientId, bool)>,
+    starts: HashMap<Arc<str>, Vec<Instant>>,
+    tickets: Vec<Ticket>,
+    /// How often each kind of thing happened, so that a run that tests nothing is noticed.
+    seen: BTreeMap<String, u64>,
+}
+
+impl World {
+    fn new(seed: u64) -> Self {
+        let now = Instant::now();
+        let (time, budget, names) = (SystemTime::UNIX_EPOCH, Gauge::default(), Names::default());
+        let mut world = Self {
+            router: Router::new(Origin { now, time, secret: [7; 32], seed, budget, names }),
+            now,
+            random: fastrand::Rng::with_seed(seed),
+            serial: 0,
+            clients: BTreeMap::new(),
+            children: BTreeMap::new(),
+            definitions: SERVERS.map(|name| (name, Some(0))).into(),
+            calls: HashMap::new(),
+            starts: HashMap::new(),
+            tickets: Vec::new(),
+            seen: BTreeMap::new(),
+        };
+        world.configure();
+        world
+    }
+
+    fn step(&mut self) {
+        match self.random.u32(0..100) {
+            0..35 => self.client_step(),
+            35..88 => self.child_step(),
+            88..96 => self.pass_up_to(900),
+            96 if self.chance(4) => self.pass_up_to(700_000),
+            97 => self.reload(),
+            98 => self.command(),
+            _ => {}
+        }
+    }
+
+    fn pass_up_to(&mut self, milliseconds: u64) {
+        let time = Duration::from_millis(self.random.u64(..milliseconds));
+        self.pass(time);
+    }
+
+    /// Lets time pass, waking the router exactly when it asks.
+    fn pass(&mut self, time: Duration) {
+        let end = self.now + time;
+        while let Some(at) = self.router.wake_at().filter(|at| *at <= end) {
+            assert!(at > self.now, "a timer was set in the past");
+            self.now = at;
+            self.feed(Event::Tick);
+        }
+        self.now = end;
+        self.check_deadlines();
+    }
+
+    fn reload(&mut self) {
+        let (name, version) = (self.pick(SERVERS).unwrap(), self.next());
+        let is_enabled = !self.chance(4);
+        self.definitions.insert(name, is_enabled.then_some(version));
+        self.starts.remove(name);
+        self.configure();
+    }
+
+    fn configure(&mut self) {
+        let mut text = format!(
+            "[defaults]\nidle_timeout = 20\ncall_timeout = {}\nstartup_timeout = {}\n",
+            CALL_TIMEOUT.as_secs(),
+            STARTUP_TIMEOUT.as_secs()
+        );
+        for (name, version) in &self.definitions {
+            let extra = match *name {
+                "mine" => "scope = 'client'",
+                "always" => "start = 'always'\nmax_lifetime = 15",
+                _ => "",
+            };
+            let (enabled, version) = (version.is_some(), version.unwrap_or_default());
+            text += &format!("[servers.{name}]\ncommand = 'v{version}'\nenabled = {enabled}\n{extra}\n");
+        }
+        let config = Config::parse(&text, "".as_ref()).unwrap();
+        let secrets = Secrets::parse(&format!("KEY={SECRET}"), "".as_ref()).unwrap();
+        let settings = Arc::new(Settings::new(config, secrets, |_| None));
+        self.feed(Event::Configured { settings, cached: HashMap::new() });
+    }
+
+    fn command(&mut self) {
+        let (ticket, server) = (Ticket(self.next()), self.pick(SERVERS).unwrap());
+        let query = match self.random.u32(0..3) {
+            0 => Query::Tools(View::default()),
+            1 => Query::Check(server.into()),
+            _ => Query::Restart(server.into()),
+        };
+        // The user's own starts are not held to the limit.
+        self.starts.remove(server);
+        self.tickets.push(ticket);
+        self.feed(Event::Asked { ticket, query });
+    }
+
+    fn feed(&mut self, event: Event) {
+        for action in self.router.handle(self.now, event).collect::<Vec<_>>() {
+            match action {
+                Action::ToClient { client, message, .. } => self.client_receives(client, message),
+                Action::ToChild { child, message } => self.child_receives(child, message),
+                Action::Start { child, server, .. } => self.child_starts(child, &server),
+                Action::Stop { child, .. } => self.child_is_stopped(child),
+                Action::Log { line, .. } => assert!(!line.contains(SECRET), "logged {line}"),
+                Action::Answer { ticket, answer } => {
+                    assert!(!format!("{answer:?}").contains(SECRET));
+                    assert_eq!(self.tickets.extract_if(.., |it| *it == ticket).count(), 1);
+                }
+                Action::Disconnect { .. } => panic!("a client that reads was disconnected"),
+                _ => {}
+            }
+        }
+        self.check_tables();
+    }
+
+    /// Stops the daemon, after which everything must have been answered and nothing may be left.
+    fn shut_down(&mut self) {
+        self.feed(Event::Drain);
+        for _ in 0..30 {
+            (0..20).for_each(|_| self.child_step());
+            self.pass(Duration::from_secs(1));
+            self.end_stopped_children();
+        }
+        assert!(self.children.is_empty() && !self.router.has_children());
+        assert_eq!(self.tickets, []);
+        for (id, client) in std::mem::take(&mut self.clients) {
+            assert!(client.open.is_empty(), "{id:?} still waits for {:?}", client.open);
+            self.feed(Event::Disconnected { client: id });
+        }
+        self.pass(Duration::from_secs(3600));
+        self.check_nothing_is_left();
+    }
+
+    fn next(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    fn chance(&mut self, one_in: u32) -> bool {
+        self.random.u32(0..one_in) == 0
+    }
+
+    fn pick<T>(&mut self, items: impl IntoIterator<Item = T>) -> Option<T> {
+        self.random.choice(items.into_iter().collect::<Vec<_>>())
+    }
+
+    fn saw(&mut self, what: &str) {
+        *self.seen.entry(what.into()).or_default() += 1;
+    }
+}
+
+fn incoming(frame: impl ToString) -> Incoming {
+    Incoming::parse(frame.to_string().into_bytes())
+}
+
+fn decode(message: Message) -> (Value, String) {
+    let text = String::from_utf8(message.into_vec()).unwrap();
+    assert!(!text.contains(['\r', '\n']) && !text.contains(SECRET), "sent {text}");
+    (serde_json::from_str(&text).unwrap(), text)
+}
+
+/// What no parse and print would leave as it is.
+fn payload(marker: u64) -> String {
+    format!(r#"{{"marker":{marker}, "z":1.10,"a":123456789012345678901234567890,"a":"\u0041"}}"#)
+}
+
+#[test]
+fn the_promises_hold_whatever_happens() {
+    let seeds = std::env::var("SIMULATION_SEEDS").ok();
+    let (first, end) = seeds.as_deref().and_then(|it| it.split_once("..")).unwrap_or(("0", "150"));
+    let mut seen = BTreeMap::<String, u64>::new();
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        let run = catch_unwind(AssertUnwindSafe(|| {
+            let mut world = World::new(seed);
+            (0..STEPS).for_each(|_| world.step());
+            world.shut_down();
+            world.seen.into_iter().for_each(|(what, count)| *seen.entry(what).or_default() += count);
+        }));
+        if let Err(panic) = run {
+            eprintln!("replay with SIMULATION_SEEDS={seed}..{}", seed + 1);
+            resume_unwind(panic);
+        }
+    }
+    let outcomes = ["result", "crashed", "timeout", "backoff", "start_failed", "stopped"];
+    for what in outcomes.into_iter().chain(["asked", "parked", "progress", "cancelled", "cached list"]) {
+        assert!(seeds.is_some() || seen.get(what).is_some_and(|count| *count >= 10), "{what}: {seen:?}");
+    }
+}
