@@ -70,6 +70,12 @@ pub enum Command {
     Check { server: String },
     /// Clears any backoff, and replaces the server's processes. Answered like `Check`.
     Restart { server: String },
+    /// Answered with the `ToolChange`s that a pinned server's owner has yet to approve.
+    Unapproved { server: String },
+    /// Approves exactly these definitions, so that none can change between showing and approving.
+    Approve { server: String, tools: Vec<Value> },
+    /// Answered with null once every finished call is in the call log.
+    FlushUsage,
     /// Reads the config again. Answered with null, or with what is wrong with the file.
     Reload,
     /// Runs `hub.keyring().read(home)`. Answered with null once revoked tokens are out of use.

@@ -21,6 +21,7 @@ pub mod supervisor;
 pub mod systemd;
 pub mod text;
 pub mod upstream;
+pub mod usage;
 pub mod wire;
 
 #[cfg(test)]

@@ -1,9 +1,11 @@
 //! The catalogue on disk: a disposable cache of listings, and the durable record of names.
 
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::{Listing, Names, Owned};
+use super::{Listing, Names, Owned, Pins};
 use crate::files::{self, Durability};
 use crate::home::Home;
 use crate::problem::{Context, Result};
@@ -23,16 +25,9 @@ pub fn save_listing(home: &Home, server: &str, listing: &Listing) -> Result<()> 
 /// Servers that were removed keep their names too, so that none comes to mean another tool.
 pub fn load_names(home: &Home) -> Names {
     let mut names = Names::default();
-    let folder = fs::read_dir(home.state.join("names")).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = folder.map(|entry| entry.path()).collect();
-    paths.sort();
-    for path in paths {
-        let Some(server) = path.file_name().and_then(|it| it.to_str()?.strip_suffix(".json"))
-        else {
-            continue;
-        };
+    for (server, path) in files_of_servers(&home.state.join("names")) {
         if let Some(owned) = fs::read(&path).ok().and_then(|bytes| Owned::decode(&bytes)) {
-            names.restore(server.into(), owned);
+            names.restore(server, owned);
         } else {
             let aside = path.with_extension("json.unreadable");
             tracing::warn!("cannot read {}; it is kept as {}", path.display(), aside.display());
@@ -42,7 +37,39 @@ pub fn load_names(home: &Home) -> Names {
     names
 }
 
+/// Pins that cannot be read approve nothing.
+pub fn load_pins(home: &Home) -> HashMap<Arc<str>, Pins> {
+    let read = |path: PathBuf| {
+        fs::read(&path).ok().and_then(|bytes| Pins::decode(&bytes)).unwrap_or_else(|| {
+            tracing::warn!("cannot read {}, so it approves no tool", path.display());
+            Pins::default()
+        })
+    };
+    let files = files_of_servers(&home.state.join("pins"));
+    files.into_iter().map(|(server, path)| (server, read(path))).collect()
+}
+
+pub fn save_pins(home: &Home, server: &str, pins: &Pins) -> Result<()> {
+    save_durably(home, "pins", server, pins)
+}
+
 pub fn save_names(home: &Home, server: &str, owned: &Owned) -> Result<()> {
-    let path = home.state.join("names").join(format!("{server}.json"));
-    files::replace(&path, &serde_json::to_vec(owned).cannot("encode names")?, Durability::Synced)
+    save_durably(home, "names", server, owned)
+}
+
+fn save_durably(
+    home: &Home,
+    folder: &str,
+    server: &str,
+    value: &impl serde::Serialize,
+) -> Result<()> {
+    let path = home.state.join(folder).join(format!("{server}.json"));
+    files::replace(&path, &serde_json::to_vec(value).cannot("encode JSON")?, Durability::Synced)
+}
+
+fn files_of_servers(folder: &Path) -> BTreeMap<Arc<str>, PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let named = entries
+        .filter_map(|it| Some((it.file_name().to_str()?.strip_suffix(".json")?.into(), it.path())));
+    named.collect()
 }

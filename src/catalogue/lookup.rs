@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use serde_json::Value;
 
+use super::search::Index;
 use super::{Catalogue, Entry, Kind, MAX_IDENTITY, Shelf};
 use crate::problem::nearest;
 use crate::router::View;
@@ -116,6 +118,38 @@ impl Catalogue {
         result.set_raw(kind.list_key(), Object::array(items));
         self.rendered.insert(key, result.clone());
         result
+    }
+
+    /// The definitions of the view's tools that best suit a query, best first.
+    pub fn search(&mut self, view: &View, query: &str, limit: usize) -> Vec<Bytes> {
+        if !self.searches.contains_key(view) {
+            let entries: Vec<_> = self.entries(Kind::Tools, view).cloned().collect();
+            let definitions = entries.iter().map(|entry| self.definition(Kind::Tools, view, entry));
+            let index = Index::new(
+                definitions.map(|it| serde_json::from_slice::<Value>(&it).unwrap_or_default()),
+            );
+            self.searches.insert(view.clone(), (index, entries));
+        }
+        let (index, entries) = &self.searches[view];
+        index
+            .search(query, limit)
+            .into_iter()
+            .map(|at| self.definition(Kind::Tools, view, &entries[at]))
+            .collect()
+    }
+
+    /// Why a tool that its server lists is not in the catalogue, unless a filter is the reason.
+    pub fn withheld<'a>(&'a self, view: &'a View, name: &str) -> Option<&'a str> {
+        self.shelves(view).find_map(|shelf| {
+            let prefix = if view.server.is_some() { "" } else { &shelf.server.prefix };
+            let own = if prefix.is_empty() {
+                name
+            } else {
+                name.strip_prefix(prefix)?.strip_prefix("__")?
+            };
+            let withheld = shelf.sections[Kind::Tools].withheld.iter().find(|it| it.tool == own)?;
+            self.passes_profile(Kind::Tools, view, name).then_some(&*withheld.reason)
+        })
     }
 
     /// Each server's instructions, under a heading that says which tools they are about.

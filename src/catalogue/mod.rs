@@ -4,8 +4,10 @@ pub mod disk;
 mod listing;
 mod lookup;
 mod names;
+mod pins;
 mod repair;
 mod resources;
+pub mod search;
 mod shelf;
 #[cfg(test)]
 mod tests;
@@ -16,7 +18,7 @@ use std::sync::Arc;
 pub use listing::{Identity, Kind, Listing, PerKind};
 pub use lookup::Route;
 pub use names::{Names, Owned};
-pub use resources::alias;
+pub use pins::{Pins, ToolChange};
 use shelf::Section;
 pub use shelf::{Entry, MAX_IDENTITY, Shelf};
 
@@ -37,11 +39,16 @@ pub struct Catalogue {
     index: PerKind<HashMap<Arc<str>, Arc<Entry>>>,
     /// List results, serialised once.
     rendered: HashMap<(Kind, View), Object>,
+    /// Built at a view's first search.
+    searches: HashMap<View, (search::Index, Vec<Arc<Entry>>)>,
+    pins: HashMap<Arc<str>, Pins>,
+    /// Servers that have just been pinned for the first time.
+    unsaved_pins: Vec<Arc<str>>,
 }
 
 impl Catalogue {
-    pub fn new(names: Names) -> Self {
-        Self { names, ..Self::default() }
+    pub fn new(names: Names, pins: HashMap<Arc<str>, Pins>) -> Self {
+        Self { names, pins, ..Self::default() }
     }
 
     /// Takes new settings, and the cached listings of servers that are new or changed.
@@ -52,7 +59,7 @@ impl Catalogue {
     ) -> Vec<Change> {
         let renames_all = settings.config.limits.max_name != self.settings.config.limits.max_name;
         self.settings = settings.clone();
-        self.rendered.clear();
+        self.forget_views();
         let enabled = || settings.config.servers.iter().filter(|server| server.enabled);
         let kept: HashSet<_> = enabled().map(|server| &server.name).collect();
         let mut changes = Vec::new();
@@ -106,11 +113,52 @@ impl Catalogue {
         self.shelves.get(server)?.listing.as_ref()
     }
 
+    /// The pins of a server whose tools have been seen.
+    pub fn pins(&self, server: &str) -> Option<&Pins> {
+        self.pins.get(server).filter(|_| self.shelf(server).is_some_and(|shelf| shelf.server.pin))
+    }
+
+    /// The tools that wait for approval, but for those that a filter keeps out anyway.
+    pub fn unapproved(&self, server: &str) -> Vec<ToolChange> {
+        let (Some(pins), Some(Shelf { server, listing: Some(listing), .. })) =
+            (self.pins(server), self.shelf(server))
+        else {
+            return Vec::new();
+        };
+        let mut changes = pins.changes_to(&Pins::of(&listing.items[Kind::Tools]));
+        changes.retain(|change| server.tools.allows(&change.tool));
+        changes
+    }
+
+    pub fn set_pins(&mut self, server: &Arc<str>, pins: Pins) -> Vec<Change> {
+        self.pins.insert(server.clone(), pins);
+        self.rebuild(server, Kind::Tools).into_iter().collect()
+    }
+
+    pub fn next_unsaved_pins(&mut self) -> Option<(Arc<str>, Pins)> {
+        let server = self.unsaved_pins.pop()?;
+        let pins = self.pins.get(&server)?.clone();
+        Some((server, pins))
+    }
+
+    fn forget_views(&mut self) {
+        self.rendered.clear();
+        self.searches.clear();
+    }
+
     fn rebuild(&mut self, server: &Arc<str>, kind: Kind) -> Option<Change> {
         let shelf = self.shelves.get_mut(server)?;
         let (items, max_name) =
             (&shelf.listing.as_ref()?.items[kind], self.settings.config.limits.max_name);
-        let section = Section::build(kind, &shelf.server, items, &mut self.names, max_name);
+        let pins = (kind == Kind::Tools && shelf.server.pin).then(|| {
+            // The first list is trusted once. Pins that were made and are gone approve nothing.
+            let is_first = self.names.mark_pinned(server);
+            &*self.pins.entry(server.clone()).or_insert_with(|| {
+                self.unsaved_pins.extend(is_first.then(|| server.clone()));
+                if is_first { Pins::of(items) } else { Pins::default() }
+            })
+        });
+        let section = Section::build(kind, &shelf.server, items, pins, &mut self.names, max_name);
         let old = std::mem::replace(&mut shelf.sections[kind], section);
         let entries = &shelf.sections[kind].entries;
         if matches!(kind, Kind::Tools | Kind::Prompts) {
@@ -123,7 +171,7 @@ impl Catalogue {
         if old.entries == *entries {
             return None;
         }
-        self.rendered.clear();
+        self.forget_views();
         Some((server.clone(), kind))
     }
 }

@@ -19,11 +19,14 @@ pub struct Owned {
     version: u32,
     tools: BTreeMap<Arc<str>, Arc<str>>,
     prompts: BTreeMap<Arc<str>, Arc<str>>,
+    /// Pins were made for it once, so that their absence means they were lost.
+    #[serde(default)]
+    pinned: bool,
 }
 
 impl Default for Owned {
     fn default() -> Self {
-        Self { version: FORMAT, tools: BTreeMap::new(), prompts: BTreeMap::new() }
+        Self { version: FORMAT, tools: BTreeMap::new(), prompts: BTreeMap::new(), pinned: false }
     }
 }
 
@@ -95,6 +98,14 @@ impl Names {
             }
             self.unsaved.insert(server.clone());
         }
+    }
+
+    /// Returns whether the server was never pinned before.
+    pub fn mark_pinned(&mut self, server: &Arc<str>) -> bool {
+        let is_first =
+            !std::mem::replace(&mut self.owned.entry(server.clone()).or_default().pinned, true);
+        self.unsaved.extend(is_first.then(|| server.clone()));
+        is_first
     }
 
     pub fn next_unsaved(&mut self) -> Option<(Arc<str>, Owned)> {

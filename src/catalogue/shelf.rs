@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::names::Names;
-use super::{Kind, Listing, PerKind, repair};
+use super::{Kind, Listing, PerKind, Pins, repair};
 use crate::config::Server;
 use crate::router::Withheld;
 use crate::text::clip;
@@ -24,6 +24,8 @@ pub struct Entry {
     pub name: Arc<str>,
     /// Its definition, under the server's own name.
     pub json: Bytes,
+    /// A tool that can be called only as a task.
+    pub needs_task: bool,
 }
 
 #[derive(Default)]
@@ -45,6 +47,7 @@ impl Section {
         kind: Kind,
         server: &Server,
         items: &[Bytes],
+        pins: Option<&Pins>,
         names: &mut Names,
         max: usize,
     ) -> Self {
@@ -60,7 +63,7 @@ impl Section {
                 section.withhold(&own, "it is listed twice, and the first stands".into());
                 continue;
             }
-            let entry = definition(kind, server, &own, item).unwrap_or_else(|reason| {
+            let entry = definition(kind, server, &own, item, pins).unwrap_or_else(|reason| {
                 section.withhold(&own, reason);
                 None
             });
@@ -71,7 +74,17 @@ impl Section {
                     Kind::Prompts => names.assign(kind, server, &own, None, max),
                     Kind::Resources | Kind::Templates => own.clone(),
                 };
-                Arc::new(Entry { server: server.name.clone(), own: own.clone(), name, json })
+                let execution = Object::parse(&json).ok().and_then(|tool| tool.object("execution"));
+                let needs_task = execution
+                    .and_then(|it| it.text("taskSupport"))
+                    .is_some_and(|it| it == "required");
+                Arc::new(Entry {
+                    server: server.name.clone(),
+                    own: own.clone(),
+                    name,
+                    json,
+                    needs_task,
+                })
             });
             section.entries.extend(entry.clone());
             section.by_own.insert(own, entry);
@@ -93,12 +106,16 @@ fn definition(
     server: &Server,
     own: &str,
     item: &Bytes,
+    pins: Option<&Pins>,
 ) -> Result<Option<Bytes>, String> {
     if kind != Kind::Tools {
         return Ok(Some(repair::other(item, own)));
     }
     if !server.tools.allows(own) {
         return Ok(None);
+    }
+    if let Some(objection) = pins.and_then(|pins| pins.objection(own, item)) {
+        return Err(format!("{objection}; see `mcpvisor mcp approve {}`", server.name));
     }
     let json = repair::tool(item)?;
     let Some(description) = server.overrides.get(own).and_then(|it| it.description.as_ref()) else {

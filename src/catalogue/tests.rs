@@ -19,9 +19,15 @@ fn catalogue(config: &str) -> Catalogue {
     catalogue
 }
 
-fn stock(catalogue: &mut Catalogue, server: &str, kind: Kind, names: &[impl AsRef<str>]) -> Vec<Change> {
+fn stock(
+    catalogue: &mut Catalogue,
+    server: &str,
+    kind: Kind,
+    names: &[impl AsRef<str>],
+) -> Vec<Change> {
     let (protocol, capabilities) = (Revision::HANDSHAKE, json!({"resources": {}}));
-    let identity = Identity { protocol, name: None, version: None, instructions: None, capabilities };
+    let identity =
+        Identity { protocol, name: None, version: None, instructions: None, capabilities };
     let new = Listing { fingerprint: String::new(), identity, items: PerKind::default() };
     let mut listing = catalogue.listing(server).map_or(new, |old| Listing::clone(old));
     let item = |name: &str| Bytes::from(json!({kind.identity(): name}).to_string());
@@ -48,7 +54,8 @@ const TWO: &str = "[servers.a]\ncommand = 'x'\n[servers.b]\ncommand = 'x'\n";
 fn unfit_names_are_cut_and_hashed() {
     let mut catalogue = catalogue(TWO);
     stock(&mut catalogue, "a", Kind::Tools, &["x-y", "x.y", &"n".repeat(50)]);
-    let digest = |own: &str| crate::text::sha256_hex(format!("a\0{own}").as_bytes())[..6].to_owned();
+    let digest =
+        |own: &str| crate::text::sha256_hex(format!("a\0{own}").as_bytes())[..6].to_owned();
     let long = format!("a__{}_{}", "n".repeat(36), digest(&"n".repeat(50)));
     let expected = ["a__x-y".to_owned(), format!("a__x_y_{}", digest("x.y")), long];
     assert_eq!(listed(&mut catalogue, Kind::Tools, &View::default()), expected);
@@ -62,7 +69,7 @@ fn a_name_keeps_its_owner_even_after_the_owner_has_gone() {
 
     let mut names = Names::default();
     names.restore(server, Owned::decode(&serde_json::to_vec(&owned).unwrap()).unwrap());
-    let mut second = Catalogue::new(names);
+    let mut second = Catalogue::new(names, HashMap::new());
     second.configure(settings("[servers.b]\ncommand = 'x'\nprefix = ''"), HashMap::new());
     stock(&mut second, "b", Kind::Tools, &["go"]);
     let names = listed(&mut second, Kind::Tools, &View::default());
@@ -89,7 +96,9 @@ fn no_route_leads_past_a_filter() {
     for name in ["drop", "drop_unlisted", "old"] {
         assert_eq!(route(None, None, name), None, "{name}");
     }
-    for (server, name) in [(None, "new"), (None, "old"), (None, "b__t"), (Some("a"), "old"), (Some("b"), "t")] {
+    for (server, name) in
+        [(None, "new"), (None, "old"), (None, "b__t"), (Some("a"), "old"), (Some("b"), "t")]
+    {
         assert_eq!(route(Some("p"), server, name), None, "{name}");
     }
     assert_eq!(route(Some("gone"), None, "new"), None);
@@ -110,8 +119,13 @@ fn only_colliding_uris_are_aliased() {
     stock(&mut catalogue, "a", Kind::Resources, &["x://same"]);
     stock(&mut catalogue, "a", Kind::Templates, &["t://{any}"]);
     stock(&mut catalogue, "b", Kind::Templates, &["t://b/{id}"]);
-    assert_eq!(listed(&mut catalogue, Kind::Resources, &all), ["x://same", "mcpvisor://b/x://same", "x://own"]);
-    let route = |uri, linked: Option<&str>| target(catalogue.route_uri(&all, uri, linked.map(Arc::from).as_ref()));
+    assert_eq!(
+        listed(&mut catalogue, Kind::Resources, &all),
+        ["x://same", "mcpvisor://b/x://same", "x://own"]
+    );
+    let route = |uri, linked: Option<&str>| {
+        target(catalogue.route_uri(&all, uri, linked.map(Arc::from).as_ref()))
+    };
     assert_eq!(route("x://same", None).unwrap(), "a x://same");
     assert_eq!(route("mcpvisor://b/x://same", None).unwrap(), "b x://same");
     assert_eq!(route("t://b/1", None).unwrap(), "b t://b/1");
@@ -122,7 +136,9 @@ fn only_colliding_uris_are_aliased() {
 
 #[test]
 fn a_sound_tool_keeps_its_bytes() {
-    let json = Bytes::from(r#"{"x": 1.10, "name":"t","inputSchema":{"type":"object","additionalProperties":true}}"#);
+    let json = Bytes::from(
+        r#"{"x": 1.10, "name":"t","inputSchema":{"type":"object","additionalProperties":true}}"#,
+    );
     assert_eq!(repair::tool(&json), Ok(json));
 }
 
@@ -137,7 +153,10 @@ fn schemas_that_break_clients_are_mended() {
         (json!({}), json!({"type": "object"})),
         (json!({"type": "object", "required": null, "properties": []}), json!({"type": "object"})),
         (object(json!({"a": true})), object(json!({"a": {}}))),
-        (object(json!({"a": {"type": "array"}})), object(json!({"a": {"type": "array", "items": {}}}))),
+        (
+            object(json!({"a": {"type": "array"}})),
+            object(json!({"a": {"type": "array", "items": {}}})),
+        ),
         (
             json!({"oneOf": either, "$defs": defs}),
             json!({"type": "object", "properties": merged, "required": ["k"], "$defs": defs}),
@@ -147,22 +166,27 @@ fn schemas_that_break_clients_are_mended() {
         let tool = json!({"name": "t", "description": null, "inputSchema": broken, "outputSchema": dangling});
         assert_eq!(repaired(tool), Ok(json!({"name": "t", "inputSchema": mended})));
     }
-    for unclear in [json!({"type": "string"}), json!([]), object(json!({"a": "text"})), json!({"$ref": "#/x"})] {
+    for unclear in
+        [json!({"type": "string"}), json!([]), object(json!({"a": "text"})), json!({"$ref": "#/x"})]
+    {
         assert!(repaired(json!({"name": "t", "inputSchema": unclear})).is_err(), "{unclear}");
     }
 }
 
 #[test]
 fn the_first_stored_formats_open() {
-    let home = Home::under(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1").as_ref(), "/".into());
+    let home =
+        Home::under(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1").as_ref(), "/".into());
     let listing = disk::load_listing(&home, "b").unwrap();
     assert_eq!(Listing::decode(listing.encode().into()).as_ref(), Some(&listing));
-    let mut catalogue = Catalogue::new(disk::load_names(&home));
+    let mut catalogue = Catalogue::new(disk::load_names(&home), disk::load_pins(&home));
     catalogue.configure(settings(TWO), [("b".into(), listing)].into());
     assert_eq!(listed(&mut catalogue, Kind::Prompts, &View::default()), ["b__greet"]);
     // The removed server `gone` owns `b__taken`.
     let tools = listed(&mut catalogue, Kind::Tools, &View::default());
     assert!(tools[0] == "b__echo" && tools[1].starts_with("b__taken_"), "{tools:?}");
+    catalogue.configure(settings(&format!("{TWO}pin = true")), HashMap::new());
+    assert_eq!(listed(&mut catalogue, Kind::Tools, &View::default()), ["b__echo"]);
 }
 
 proptest! {

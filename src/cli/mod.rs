@@ -16,6 +16,7 @@ mod stdio;
 pub mod table;
 mod token;
 mod tools;
+mod usage;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -61,6 +62,8 @@ enum Command {
     Status(Format),
     /// Show a server's log, or the daemon's
     Logs(logs::Args),
+    /// Show calls, errors and latency from the call log, or export it
+    Usage(usage::Args),
     /// Check the config, the permissions and every server, and say what to mend
     Doctor(Format),
     /// Make the daemon read the config now
@@ -141,6 +144,7 @@ fn run(command: Command) -> Result<ExitCode, Error> {
         Command::Call(args) => call::run(&Home::from_env()?, args)?,
         Command::Status(format) => status::status(&Home::from_env()?, format)?,
         Command::Logs(args) => logs::run(&Home::from_env()?, args)?,
+        Command::Usage(args) => usage::run(&Home::from_env()?, args)?,
         Command::Doctor(format) => status::doctor(&Home::from_env()?, format)?,
         Command::Reload => control::reload(&Home::from_env()?)?,
         Command::Restart { name } => control::restart(&Home::from_env()?, &name)?,

@@ -6,5 +6,5 @@ mod log;
 mod start;
 mod watch;
 
-pub use engine::{Engine, check_alone, status_alone};
+pub use engine::{Engine, check_alone, status_alone, tools_alone};
 pub use start::run;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::catalogue::search::Index;
 use crate::client::Control;
 use crate::config::Settings;
 use crate::control::{Command, Status};
@@ -11,6 +12,7 @@ use crate::router::{ServerStatus, State, ToolInfo};
 
 /// Tokenizers differ; this is their usual rate on English and JSON.
 const BYTES_PER_TOKEN: usize = 4;
+const SEARCH_RESULTS: usize = 20;
 
 pub struct Catalogue {
     pub tools: Vec<ToolInfo>,
@@ -50,14 +52,8 @@ impl Catalogue {
 
     /// The tools that suit a query, best first.
     pub fn search(&self, query: &str) -> Vec<&ToolInfo> {
-        let query = query.to_lowercase();
-        let hits = |tool: &ToolInfo| {
-            let text = format!("{} {}", tool.name, description(tool)).to_lowercase();
-            query.split_whitespace().filter(|word| text.contains(word)).count()
-        };
-        let mut found: Vec<_> = self.tools.iter().filter(|tool| hits(tool) > 0).collect();
-        found.sort_by_cached_key(|tool| std::cmp::Reverse(hits(tool)));
-        found
+        let index = Index::new(self.tools.iter().map(|tool| &tool.definition));
+        index.search(query, SEARCH_RESULTS).into_iter().map(|at| &self.tools[at]).collect()
     }
 }
 

@@ -7,9 +7,10 @@ use bytes::Bytes;
 use serde_json::json;
 
 use super::clients::{Request, buffers_full};
+use super::detours::Detour;
 use super::input::Round;
 use super::parking::Parking;
-use super::requests::{Disposal, own_info};
+use super::requests::Disposal;
 use super::{About, Action, CallId, CallRecord, InstanceId, Router, Timer};
 use crate::catalogue::Route;
 use crate::config::units::show_duration;
@@ -35,6 +36,9 @@ pub struct Call {
     pub parking: Option<Parking>,
     /// What a new client is told in place of an old child's error, having lacked a capability.
     pub lack: Option<Box<RpcError>>,
+    pub detour: Detour,
+    /// The keys of its task's input requests that the client was asked already.
+    pub answered_keys: Vec<String>,
     /// It was sent once before, to a session that had expired.
     pub is_resent: bool,
     _bytes: Charge,
@@ -73,6 +77,8 @@ impl Router {
             round,
             parking: None,
             lack: None,
+            detour: Detour::None,
+            answered_keys: Vec::new(),
             is_resent: false,
             _bytes: bytes,
         };
@@ -90,7 +96,10 @@ impl Router {
         if size > 64 << 10 && !self.budget.budget_allows(size) {
             return Err(buffers_full());
         }
-        let id = self.instance_for(&route.server, Some((request.client, &request.peer)))?;
+        let id = match self.task_instance(request) {
+            Some(id) => id,
+            None => self.instance_for(&route.server, Some((request.client, &request.peer)))?,
+        };
         self.mark(id);
         let instance = &self.instances[&id];
         if instance.waiting.len() + instance.sent.len() >= MAX_CALLS_OF_INSTANCE
@@ -114,14 +123,26 @@ impl Router {
             open.call = Some(id);
         }
         self.marked.push(call.instance);
+        let is_under_way = call.cap > call.accepted && instance.life.is_running();
         self.calls.insert(id, call);
         let timing = instance.server.timing;
-        if instance.waiting.is_empty() && instance.life.takes_calls(self.now, &timing) {
+        if is_under_way
+            || instance.waiting.is_empty() && instance.life.takes_calls(self.now, &timing)
+        {
             return self.deliver(id);
         }
         instance.waiting.insert(id);
         // It may wait for the calls of a child that is being replaced, and then for the start.
         self.set_clock(id, Clock::Until(self.now + timing.call_timeout + timing.startup_timeout));
+    }
+
+    /// Sends the child a call's next request, which must have an id of its own.
+    pub(super) fn send_again(&mut self, id: CallId) {
+        if let Some(mut call) = self.remove_call(id) {
+            call.round.is_gathering = false;
+            let id = self.next_serial();
+            self.enqueue(id, call);
+        }
     }
 
     /// Delivers a call that waited, unless the lists or filters have changed under it.
@@ -136,12 +157,14 @@ impl Router {
                 )
             }
             Err(error) if call.request.method == "tools/call" => error,
+            Ok(Disposal::Fail(failure)) => return self.fail_call(id, &failure),
             _ => return self.deliver(id),
         };
         self.finish(id, Err(refusal.into()), Revision::HANDSHAKE);
     }
 
     fn deliver(&mut self, id: CallId) {
+        self.plan_detour(id);
         let Some(call) = self.calls.get(&id) else { return };
         let (instance_id, wanted_level) = (call.instance, call.request.introduction.log_level);
         let Some(instance) = self.instances.get(&instance_id) else { return };
@@ -158,10 +181,10 @@ impl Router {
             {
                 Err(Ok(Object::of(&json!({"completion": {"values": []}}))))
             }
-            _ => self.params_for_child(id, call, revision).map_err(|error| Err(error.into())),
+            _ => self.outbound(id, call, revision).map_err(|error| Err(error.into())),
         };
         let message = match prepared {
-            Ok(params) => Message::request(&id.into(), &call.request.method, &params),
+            Ok(message) => message,
             Err(outcome) => return self.finish(id, outcome, Revision::HANDSHAKE),
         };
         let client = call.request.client;
@@ -173,56 +196,10 @@ impl Router {
             instance.life.used(self.now);
             instance.note_user(client);
         }
-        if let Some(call) = self.calls.get_mut(&id) {
+        if let Some(call) = self.calls.get_mut(&id).filter(|call| call.detour.task().is_none()) {
             call.cap = self.now + timeout * PROGRESS_CAP;
         }
         self.set_clock(id, Clock::Until(self.now + timeout));
-    }
-
-    fn params_for_child(
-        &self,
-        id: CallId,
-        call: &Call,
-        revision: Revision,
-    ) -> Result<Object, RpcError> {
-        let Call { request: Request { introduction, method, .. }, route, .. } = call;
-        let mut params = call.request.params.clone();
-        let rename = |target: &mut Object, is_uri| {
-            target.set(if is_uri { "uri" } else { "name" }, &route.own)
-        };
-        match params.object("ref").filter(|_| method == "completion/complete") {
-            Some(mut reference) => {
-                let is_uri = reference.text("type").is_some_and(|kind| kind == "ref/resource");
-                rename(&mut reference, is_uri);
-                params.set_or_remove("ref", &reference);
-            }
-            None => rename(&mut params, method.starts_with("resources/")),
-        }
-        self.add_input(call, &mut params, revision)?;
-
-        let fields = params.object("_meta");
-        if fields.is_none() && !revision.is_stateless() {
-            return Ok(params);
-        }
-        let mut fields = fields.unwrap_or_default();
-        // Two clients may well choose the same token.
-        if fields.get(meta::PROGRESS_TOKEN).is_some() {
-            fields.set(meta::PROGRESS_TOKEN, &id);
-        }
-        for key in [meta::VERSION, meta::CAPABILITIES, meta::CLIENT_INFO, meta::LOG_LEVEL] {
-            while fields.remove(key).is_some() {}
-        }
-        if revision.is_stateless() {
-            fields.set(meta::VERSION, &revision);
-            fields.set_raw(meta::CAPABILITIES, introduction.capabilities.clone());
-            let info = introduction.info.clone().unwrap_or_else(|| own_info().to_string().into());
-            fields.set_raw(meta::CLIENT_INFO, info);
-            if let Some(level) = introduction.wanted_log_level() {
-                fields.set(meta::LOG_LEVEL, &level);
-            }
-        }
-        params.set_or_remove("_meta", &fields);
-        Ok(params)
     }
 
     pub(super) fn child_replied(&mut self, id: CallId, outcome: Outcome, from: Revision) {
@@ -241,6 +218,7 @@ impl Router {
             let hint = "Ask for less at a time, or raise limits.max_result in mcpvisor's config.";
             return self.fail_call(id, &Failure::new(Code::TooLarge, message, hint));
         }
+        let Some(outcome) = self.follow_detour(id, outcome, from) else { return };
         match outcome {
             Ok(result)
                 if from.is_stateless()
@@ -278,13 +256,17 @@ impl Router {
         if call.parking.is_some() {
             return self.abandon(id, "the client never came back with the input");
         }
+        if call.is_due_for_poll(self.now) {
+            return self.send_again(id);
+        }
         let Some(instance) = self.instances.get(&call.instance) else { return };
         let (instance_id, name) = (call.instance, &call.route.server);
         let was_sent = instance.sent.contains(&id);
+        let is_silent = was_sent && !call.is_answered();
         let timeout = show_duration(instance.server.timing.call_timeout);
         let message = match was_sent {
             true if self.now >= call.cap => format!(
-                "server {name} reported progress, but gave no answer within {PROGRESS_CAP} times {timeout}"
+                "server {name} kept working, but gave no answer within {PROGRESS_CAP} times {timeout}"
             ),
             true => format!(
                 "server {name} did not answer within {timeout}; the call may still have run"
@@ -296,7 +278,7 @@ impl Router {
         );
         self.cancel_in_child(id, "timed out");
         self.fail_call(id, &Failure::new(Code::Timeout, message, hint));
-        if was_sent {
+        if is_silent {
             self.suspect_frozen(instance_id);
         }
     }
@@ -321,7 +303,10 @@ impl Router {
                     outcome = Err(RpcError::new(RpcError::INVALID_REQUEST, refusal).into());
                 }
                 "resources/read" => restore_uri(&call, result),
-                _ => self.links.note(&call.request.peer.caller, &call.route.server, result),
+                _ => {
+                    self.track_task(&call, result);
+                    self.links.note(&call.request.peer.caller, &call.route.server, result);
+                }
             }
         }
         self.record(&call.request, &call.route, call.accepted, Some(&outcome));
@@ -337,6 +322,7 @@ impl Router {
     }
 
     fn cancel_in_child(&mut self, id: CallId, reason: &str) {
+        self.cancel_detour(id);
         let Some(call) = self.calls.get(&id).filter(|call| !call.is_answered()) else { return };
         let instance = self.instances.get_mut(&call.instance).filter(|it| it.sent.contains(&id));
         let Some(child) = instance.and_then(|instance| instance.child.as_mut()) else { return };
@@ -375,7 +361,7 @@ impl Router {
         }
     }
 
-    fn record(
+    pub(super) fn record(
         &mut self,
         request: &Request,
         route: &Route,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::search_mode::Via;
 use super::subscriptions::Listen;
 use super::{About, Action, CallId, ClientId, Peer, Router};
 use crate::text::clip;
@@ -62,6 +63,7 @@ pub struct Request {
     pub id: Id,
     pub method: String,
     pub params: Object,
+    pub via: Via,
 }
 
 #[derive(Default)]

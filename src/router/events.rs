@@ -10,7 +10,7 @@ use bytes::Bytes;
 use hyper::HeaderMap;
 use serde_json::Value;
 
-use crate::catalogue::{Listing, Owned};
+use crate::catalogue::{Listing, Owned, Pins};
 use crate::config::{Server, Settings};
 use crate::wire::{Failure, Gauge, Id, Incoming, Message, Outcome, Revision};
 
@@ -146,6 +146,11 @@ pub enum Event {
         ticket: Ticket,
         query: Query,
     },
+    /// The owner has approved tools, and these pins are on the disk.
+    Approved {
+        server: Arc<str>,
+        pins: Pins,
+    },
     /// Finish what is in flight, refuse the rest, and stop every child.
     Drain,
     /// The time that the router asked to be woken at has come.
@@ -202,6 +207,10 @@ pub enum Action {
     SaveListing {
         server: Arc<str>,
         listing: Arc<Listing>,
+    },
+    SavePins {
+        server: Arc<str>,
+        pins: Pins,
     },
     SaveNames {
         server: Arc<str>,

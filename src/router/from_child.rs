@@ -160,9 +160,11 @@ impl Router {
         let Some(child) = self.child_mut(instance) else { return };
         child.chores.extend(chore.map(|chore| (id, chore)));
         if child.revision.is_stateless() && chore != Some(Chore::Initialize) {
+            let mut capabilities = client_capabilities(false);
+            capabilities["extensions"][super::detours::TASKS_EXTENSION] = json!({});
             let fields = json!({
                 meta::VERSION: child.revision,
-                meta::CAPABILITIES: client_capabilities(false),
+                meta::CAPABILITIES: capabilities,
                 meta::CLIENT_INFO: own_info(),
             });
             params.set("_meta", &fields);
@@ -200,7 +202,8 @@ impl Router {
             Ok(Frame::Notification { method, params }) => {
                 self.child_notified(id, &method, params, during)
             }
-            Ok(Frame::Request { id: asks, method, params }) => {
+            Ok(Frame::Request { id: asks, method, mut params }) => {
+                let during = self.call_awaiting_task(id, &mut params).or(during);
                 self.child_asks(id, asks, method, params, during)
             }
             Err(rejected) => self.skip(id, rejected),
@@ -290,6 +293,7 @@ impl Router {
     ) {
         match method {
             "notifications/progress" => self.progressed(id, params),
+            "notifications/tasks/status" => self.task_changed(id, params),
             "notifications/resources/updated" => self.resource_updated(id, params),
             "notifications/cancelled" => self.child_withdrew(id, &params),
             "notifications/message" => self.child_logged(id, params, during),
@@ -361,8 +365,12 @@ impl Router {
             let client = client_of(&call).filter(|_| instance.sent.contains(&call))?;
             return Some(Addressee { client, call: Some(call) });
         }
-        let mut clients =
-            instance.sent.iter().filter_map(client_of).chain(child.abandoned.clients(self.now));
+        let working = instance
+            .sent
+            .iter()
+            .filter_map(client_of)
+            .chain(self.running_tasks(id).map(|it| it.client));
+        let mut clients = working.chain(child.abandoned.clients(self.now));
         let client = match (clients.next(), &instance.owner, child.users) {
             // Such a client comes anew for each request, and its token is all that it is known by.
             (Some(first), Owner::Caller(_), _) if instance.server.scope == Scope::Client => first,

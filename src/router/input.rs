@@ -47,6 +47,12 @@ pub struct Round {
     responses: Vec<(String, Bytes)>,
 }
 
+impl Round {
+    pub fn clear(&mut self) {
+        (self.state, self.responses) = (None, Vec::new());
+    }
+}
+
 impl Question {
     pub fn asks_directly(&self, client: ClientId) -> bool {
         self.client == client && self.request.is_none()
@@ -355,13 +361,8 @@ impl Router {
     }
 
     fn retry_when_gathered(&mut self, id: CallId) {
-        if self.questions.values().any(|question| question.call == Some(id)) {
-            return;
-        }
-        if let Some(mut call) = self.remove_call(id) {
-            call.round.is_gathering = false;
-            let id = self.next_serial();
-            self.enqueue(id, call);
+        if !self.questions.values().any(|question| question.call == Some(id)) {
+            self.send_again(id);
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::from_child::Child;
-use super::servers::Owner;
+use super::servers::{Owner, removed};
 use super::subscriptions::Subscriber;
 use super::{Action, CallId, ChildId, Ending, InstanceId, Router, Ticket, Timer};
 use crate::catalogue::Identity;
@@ -78,13 +78,16 @@ impl Router {
 
         let Some(instance) = self.instances.get(&id) else { return };
         let (name, timing) = (&instance.server.name, instance.server.timing);
-        let demand = self.demand(instance);
+        let demand = self.demand(id, instance);
         match instance.life.next(self.now, demand, &timing) {
             Step::Rest(until) => return self.rest(id, until),
             Step::Start if self.is_draining => {
                 let failure =
                     Failure::new(Code::Stopped, "mcpvisor is stopping", "Try again shortly.");
                 self.fail_waiting(id, &failure);
+            }
+            Step::Start if !self.servers.get(name).is_some_and(|it| it.is_enabled) => {
+                self.fail_waiting(id, &removed(name))
             }
             Step::Start => self.start(id),
             Step::Refuse(failure) => self.fail_waiting(id, &failure),
@@ -115,7 +118,7 @@ impl Router {
         self.mark(id);
     }
 
-    fn demand(&self, instance: &Instance) -> Demand {
+    fn demand(&self, id: InstanceId, instance: &Instance) -> Demand {
         let server = &instance.server;
         let is_open =
             !self.is_draining && self.servers.get(&server.name).is_some_and(|it| it.is_enabled);
@@ -130,7 +133,7 @@ impl Router {
                 && (!instance.subscribers.is_empty()
                     || is_common && is_always && server.scope == Scope::Shared
                     || is_common && self.discovery.is_underway(&server.name)),
-            held: has_client || is_always && !is_common,
+            held: has_client || self.running_tasks(id).next().is_some() || is_always && !is_common,
         }
     }
 
@@ -254,6 +257,7 @@ impl Router {
     pub(super) fn ended(&mut self, child: ChildId, ending: Ending) {
         let Some(id) = self.children.remove(&child) else { return };
         self.mark(id);
+        self.release_tasks(id);
         let Some(instance) = self.instances.get_mut(&id) else { return };
         let Some(child) = instance.child.take() else { return };
         let (name, was_starting) = (instance.server.name.clone(), instance.life.is_starting());

@@ -243,11 +243,17 @@ impl Router {
             listing.fingerprint.clone_from(&child.fingerprint);
         }
         let differs = old.is_none_or(|old| **old != listing);
+        let before = old.cloned();
         let listing = Arc::new(listing);
         child.is_listing_saved &= !differs;
         if is_whole && !std::mem::replace(&mut child.is_listing_saved, true) {
             self.actions
                 .push(Action::SaveListing { server: name.clone(), listing: listing.clone() });
+        }
+        if let Some(before) =
+            before.filter(|it| it.items[Kind::Tools] != listing.items[Kind::Tools])
+        {
+            self.note_tool_changes(name, &before.items[Kind::Tools], &listing.items[Kind::Tools]);
         }
         if differs {
             let changes = self.catalogue.update(name, listing);

@@ -5,6 +5,7 @@
 
 mod calls;
 mod clients;
+mod detours;
 mod discovery;
 mod events;
 mod from_child;
@@ -14,14 +15,17 @@ mod instances;
 mod links;
 mod lists;
 mod loops;
+mod outbound;
 mod parking;
 mod reports;
 mod requests;
+mod search_mode;
 mod servers;
 #[cfg(test)]
 mod simulation;
 mod status;
 mod subscriptions;
+mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -30,7 +34,7 @@ use std::time::{Instant, SystemTime};
 pub use events::*;
 pub use status::*;
 
-use crate::catalogue::{Catalogue, Names};
+use crate::catalogue::{Catalogue, Names, Pins};
 use crate::config::Settings;
 use crate::policy::rate::RateLimiter;
 use crate::wire::Gauge;
@@ -44,6 +48,7 @@ enum Timer {
     Call(CallId),
     Instance(InstanceId),
     Question(u64),
+    Task(u64),
     Discovery,
 }
 
@@ -58,6 +63,7 @@ pub struct Origin {
     pub seed: u64,
     pub budget: Gauge,
     pub names: Names,
+    pub pins: HashMap<Arc<str>, Pins>,
     /// Tells this daemon from others in a chain.
     pub home_id: String,
 }
@@ -85,6 +91,7 @@ pub struct Router {
     calls: BTreeMap<CallId, calls::Call>,
     questions: BTreeMap<u64, input::Question>,
     parked: HashMap<String, CallId>,
+    tasks: BTreeMap<u64, tasks::Task>,
     discovery: discovery::Discovery,
     links: links::Links,
 
@@ -106,7 +113,7 @@ impl Router {
             first_question: origin.seed % (1 << 30),
             budget: origin.budget,
             settings: Arc::default(),
-            catalogue: Catalogue::new(origin.names),
+            catalogue: Catalogue::new(origin.names, origin.pins),
             rates: RateLimiter::default(),
             is_draining: false,
             clients: BTreeMap::new(),
@@ -116,6 +123,7 @@ impl Router {
             calls: BTreeMap::new(),
             questions: BTreeMap::new(),
             parked: HashMap::new(),
+            tasks: BTreeMap::new(),
             discovery: discovery::Discovery::default(),
             links: links::Links::default(),
             timers: BTreeSet::new(),
@@ -144,6 +152,7 @@ impl Router {
             Event::Ended { child, ending } => self.ended(child, ending),
             Event::Configured { settings, cached } => self.configure(settings, cached),
             Event::Asked { ticket, query } => self.asked(ticket, query),
+            Event::Approved { server, pins } => self.approved(&server, pins),
             Event::Drain => self.drain(),
             Event::Tick => self.fire_timers(),
         }
@@ -177,6 +186,7 @@ impl Router {
                 Timer::Call(call) => self.call_expired(call),
                 Timer::Instance(instance) => self.instance_woke(instance),
                 Timer::Question(question) => self.question_expired(question),
+                Timer::Task(task) => self.forget_task(task),
                 Timer::Discovery => self.discovery.is_marked = true,
             }
         }
@@ -192,6 +202,9 @@ impl Router {
             } else {
                 break;
             }
+        }
+        while let Some((server, pins)) = self.catalogue.next_unsaved_pins() {
+            self.actions.push(Action::SavePins { server, pins });
         }
         while let Some((server, owned)) = self.catalogue.names.next_unsaved() {
             self.actions.push(Action::SaveNames { server, owned });

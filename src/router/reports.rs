@@ -3,11 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
+use serde_json::json;
+
 use super::servers::removed;
 use super::{
     Action, Checked, OfferedTool, Query, Router, ServerStatus, State, Ticket, ToolInfo, View,
 };
-use crate::catalogue::Kind;
+use crate::catalogue::{Kind, Pins};
 use crate::config::Server;
 use crate::supervisor::life::Reason;
 use crate::wire::Object;
@@ -44,7 +47,7 @@ impl Router {
         self.mark(id);
     }
 
-    pub(super) fn tool_infos(&self, view: &View) -> Vec<ToolInfo> {
+    pub fn tool_infos(&self, view: &View) -> Vec<ToolInfo> {
         let named = View { server: None, ..view.clone() };
         let infos = self.catalogue.entries(Kind::Tools, view).map(|entry| ToolInfo {
             name: entry.name.to_string(),
@@ -80,6 +83,41 @@ impl Router {
             prompts: shelf.sections[Kind::Prompts].entries.len(),
             resources: shelf.sections[Kind::Resources].entries.len(),
         })
+    }
+
+    pub(super) fn approved(&mut self, server: &Arc<str>, pins: Pins) {
+        let (changes, settings) = (self.catalogue.set_pins(server, pins), self.settings.clone());
+        self.note(server, "its tools were approved");
+        self.announce(&changes, &settings.config.profiles, false);
+    }
+
+    /// Records how a server's tools have changed, pinned or not.
+    pub(super) fn note_tool_changes(
+        &mut self,
+        server: &Arc<str>,
+        before: &[Bytes],
+        after: &[Bytes],
+    ) {
+        let (before, after) = (Pins::of(before), Pins::of(after));
+        let mut summary: Vec<_> =
+            before.missing_from(&after).map(|it| format!("{it} is gone")).collect();
+        for change in before.changes_to(&after) {
+            let (tool, members) = (&change.tool, change.members());
+            for (key, old, new) in members.iter().filter(|_| change.before.is_some()) {
+                self.log(
+                    server,
+                    &format!("the {key} of {tool} changed from {} to {}", json!(old), json!(new)),
+                );
+            }
+            let keys: Vec<_> = members.iter().map(|(key, ..)| *key).collect();
+            summary.push(match change.before {
+                Some(_) => format!("{tool} has another {}", keys.join(" and ")),
+                None => format!("{tool} is new"),
+            });
+        }
+        if !summary.is_empty() {
+            self.note(server, &format!("its tools changed: {}", summary.join("; ")));
+        }
     }
 
     pub fn client_count(&self) -> usize {

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::clients::{Batch, Client, Introduction, MAX_OPEN_REQUESTS, Open, Request};
+use super::detours::TASKS_EXTENSION;
+use super::search_mode::Via;
 use super::{About, ClientId, Router, View};
 use crate::catalogue::{Kind, Route};
 use crate::text::clip;
 use crate::wire::{
-    Code, Failure, Fault, Frame, Id, Incoming, Message, Object, Rejected, Revision, RpcError, meta,
-    mirror,
+    Code, Failure, Fault, Frame, Id, Incoming, Message, Object, Outcome, Rejected, Revision,
+    RpcError, meta, mirror,
 };
 
 /// What becomes of a request that is not refused.
@@ -116,8 +118,15 @@ impl Router {
         };
         slot.insert(Open { call: None, batch });
         let is_over = client.open.len() > MAX_OPEN_REQUESTS;
-        let request =
-            Request { client: from, peer: client.peer.clone(), introduction, id, method, params };
+        let request = Request {
+            client: from,
+            peer: client.peer.clone(),
+            introduction,
+            id,
+            method,
+            params,
+            via: Via::Name,
+        };
         if let Some(batch) = batch {
             self.expect_in_batch(from, batch);
         }
@@ -131,44 +140,57 @@ impl Router {
         Ok(())
     }
 
-    pub(super) fn dispatch(&mut self, request: Request) {
-        match self.decide(&request) {
+    pub(super) fn dispatch(&mut self, mut request: Request) {
+        let outcome = match self.decide(&mut request) {
             Ok(Disposal::Answer(mut result)) => {
                 if request.introduction.revision.is_stateless() {
                     result.set("_meta", &json!({meta::SERVER_INFO: own_info()}));
                 }
-                self.add_marks(&request, &mut result);
-                self.reply(
-                    &request,
-                    Ok(result),
-                    request.introduction.revision.min(Revision::HANDSHAKE),
-                );
+                Ok(result)
             }
-            Ok(Disposal::Forward(route)) => self.accept(request, route),
-            Ok(Disposal::Fail(failure)) => self.fail(&request, &failure),
-            Ok(Disposal::Defer) => self.defer(request),
-            Ok(Disposal::Taken) => {}
-            Err(error) => self.reply(&request, Err(error.into()), Revision::HANDSHAKE),
-        }
+            Ok(Disposal::Fail(failure)) => failure.outcome(&request.method),
+            Err(error) => Err(error.into()),
+            Ok(Disposal::Forward(route)) => return self.accept(request, route),
+            Ok(Disposal::Defer) => return self.defer(request),
+            Ok(Disposal::Taken) => return,
+        };
+        self.settle_here(&request, outcome);
+    }
+
+    /// Answers a request that reaches no server.
+    fn settle_here(&mut self, request: &Request, outcome: Outcome) {
+        let own =
+            request.params.text("name").map(|name| clip(&name, 256).into()).unwrap_or_default();
+        self.record(request, &Route { server: "".into(), own }, self.now, Some(&outcome));
+        self.reply(request, outcome, Revision::HANDSHAKE);
     }
 
     pub(super) fn fail(&mut self, request: &Request, failure: &Failure) {
-        self.reply(request, failure.outcome(&request.method), Revision::HANDSHAKE);
+        self.settle_here(request, failure.outcome(&request.method));
     }
 
-    fn decide(&mut self, request: &Request) -> Decision {
+    fn decide(&mut self, request: &mut Request) -> Decision {
         let is_stateless = request.introduction.revision.is_stateless();
-        let method = request.method.as_str();
-        if method != "initialize" && self.clients.get(&request.client).is_some_and(|it| it.is_held)
+
+        if request.method != "initialize"
+            && self.clients.get(&request.client).is_some_and(|it| it.is_held)
         {
             return Ok(Disposal::Defer);
         }
+        if let Some(disposal) = self.search_mode_call(request) {
+            return Ok(disposal);
+        }
+        let (request, method) = (&*request, request.method.as_str());
         match (method, is_stateless) {
             ("tools/call" | "prompts/get" | "resources/read", _) => match self.resume(request)? {
                 true => Ok(Disposal::Taken),
                 false => self.route(request),
             },
             ("completion/complete", _) | ("resources/subscribe", false) => self.route(request),
+            ("tasks/get" | "tasks/cancel", _)
+            | ("tasks/result", false)
+            | ("tasks/update", true) => self.route_task(request),
+            ("tasks/list", false) => self.list_tasks(request),
             ("resources/unsubscribe", false) => self.unsubscribe_request(request),
             ("subscriptions/listen", true) => self.listen(request),
             ("initialize", false) | ("server/discover", true) => self.greet(request),
@@ -197,9 +219,15 @@ impl Router {
             client.session = Arc::new(Introduction::new(revision, capabilities, info));
             (client.is_held, client.has_handshake) = (waits, !waits);
             result["protocolVersion"] = json!(revision);
+            if revision >= Revision::V2025_11_25 {
+                result["capabilities"]["tasks"] =
+                    json!({"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}});
+            }
             result["serverInfo"] = own_info();
         } else {
             result["supportedVersions"] = json!(Revision::ALL);
+            result["capabilities"]["extensions"] =
+                json!({TASKS_EXTENSION: {}, "io.modelcontextprotocol/ui": {}});
         }
         if waits {
             return Ok(Disposal::Defer);
@@ -220,6 +248,9 @@ impl Router {
         }
         if let Some(client) = self.clients.get_mut(&request.client) {
             client.has_listed = true;
+        }
+        if kind == Kind::Tools && self.is_searched(&request.peer.view) {
+            return Ok(Disposal::Answer(self.search_mode_list(&request.peer.view)));
         }
         Ok(Disposal::Answer(self.catalogue.list(kind, &request.peer.view)))
     }
@@ -246,7 +277,10 @@ impl Router {
         {
             return Ok(disposal);
         }
-        route.map(Disposal::Forward).ok_or_else(|| self.unknown(kind, view, &name))
+        let route = route.ok_or_else(|| self.unknown(kind, view, &name))?;
+        let is_guarded = request.via == Via::CallReadTool;
+        let refusal = is_guarded.then(|| self.refuse_unless_read_only(view, &name)).flatten();
+        Ok(refusal.map_or(Disposal::Forward(route), Disposal::Fail))
     }
 
     fn unknown(&self, kind: Kind, view: &View, name: &str) -> RpcError {
@@ -262,6 +296,9 @@ impl Router {
                 return error.data(json!({"uri": clip(name, 8192)}));
             }
         };
+        if let Some(reason) = self.catalogue.withheld(view, name).filter(|_| kind == Kind::Tools) {
+            return RpcError::invalid_params(format!("The tool {shown} is withheld: {reason}"));
+        }
         let nearest = self.catalogue.nearest(kind, view, name);
         let advice = match nearest.is_empty() {
             true => format!("{} shows what there is.", kind.list_method()),

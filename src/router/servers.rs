@@ -192,6 +192,7 @@ impl Router {
 
     pub(super) fn remove_instance(&mut self, id: InstanceId) {
         let Some(instance) = self.instances.remove(&id) else { return };
+        self.forget_tasks_of(id);
         let Some(supervised) = self.servers.get_mut(&instance.server.name) else { return };
         supervised.instances.remove(&instance.owner);
         if !supervised.is_enabled && supervised.instances.is_empty() {

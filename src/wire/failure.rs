@@ -28,6 +28,10 @@ pub enum Code {
     Unreachable,
     /// The server needs input that the client did not give.
     InputFailed,
+    /// `call_read_tool` was given a tool that may write.
+    NotReadOnly,
+    /// The arguments of one of the daemon's own tools are wrong.
+    ValidationFailed,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

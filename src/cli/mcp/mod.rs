@@ -1,6 +1,7 @@
 //! `mcpvisor mcp …`.
 
 mod add;
+mod approve;
 mod check;
 mod import;
 
@@ -41,6 +42,8 @@ pub enum Command {
     Configure(check::ConfigureArgs),
     /// Bring in the servers of other clients' configs
     Import(import::Args),
+    /// Show how a pinned server's tools have changed, and accept that
+    Approve(approve::Args),
     /// Log in to a remote server with OAuth
     Login(Box<login::Args>),
     /// Forget the login to a remote server
@@ -67,6 +70,7 @@ pub fn run(home: &Home, command: Command) -> Outcome {
         Command::Disable(servers) => set_enabled(home, &servers.names, false),
         Command::Configure(args) => check::configure(home, args),
         Command::Import(args) => import::run(home, args),
+        Command::Approve(args) => approve::run(home, args),
         Command::Login(args) => Ok(login::run(home, *args)?),
         Command::Logout { name } => Ok(login::log_out(home, &name)?),
     }

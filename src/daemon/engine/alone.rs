@@ -8,7 +8,7 @@ use crate::config::{Config, Settings};
 use crate::control::{Command, DaemonStatus, Status};
 use crate::home::Home;
 use crate::problem::Context;
-use crate::router::{Checked, Event, Query};
+use crate::router::{Checked, Event, Query, Router, ToolInfo, View};
 use crate::supervisor::environment::start_failed;
 use crate::wire::{Failure, Gauge};
 
@@ -41,10 +41,22 @@ pub fn check_alone(home: &Home, settings: Arc<Settings>, server: &str) -> Result
 
 /// What `status` says when no daemon runs: all that the config and the cache know.
 pub fn status_alone(home: &Home, settings: Arc<Settings>) -> Status {
+    Status {
+        daemon: DaemonStatus::default(),
+        servers: at_rest(home, settings).status(Instant::now()),
+    }
+}
+
+/// The tools that the cache knows.
+pub fn tools_alone(home: &Home, settings: Arc<Settings>) -> Vec<ToolInfo> {
+    at_rest(home, settings).tool_infos(&View::default())
+}
+
+fn at_rest(home: &Home, settings: Arc<Settings>) -> Router {
     let mut router = new_router(home, &Gauge::default());
     // A router that is draining starts nothing.
     router.handle(Instant::now(), Event::Drain);
     let event = configured(&router, home, settings);
     router.handle(Instant::now(), event);
-    Status { daemon: DaemonStatus::default(), servers: router.status(Instant::now()) }
+    router
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::Engine;
+use crate::catalogue::{Pins, disk};
 use crate::config::Settings;
 use crate::control::{Answer, Command, DaemonStatus, Status};
 use crate::os::process::tree_memory;
@@ -24,6 +25,15 @@ impl Engine {
             Command::Stop => {
                 self.stop();
                 Ok(Value::Null)
+            }
+            Command::Unapproved { server } => {
+                self.pins(&server).map(|_| json!(self.router.catalogue().unapproved(&server)))
+            }
+            Command::Approve { server, tools } => done(self.approve(&server, tools)),
+            Command::FlushUsage => {
+                return self
+                    .recorder
+                    .hand_over(Some(Box::new(|| drop(asker.send(Ok(Value::Null))))));
             }
             Command::Status => return self.report_status(asker),
             Command::Tools { profile } => {
@@ -45,6 +55,24 @@ impl Engine {
 
     fn server(&self, name: &str) -> Result<Arc<str>> {
         Ok(self.hub.settings().config.server(name)?.name.clone())
+    }
+
+    fn pins(&self, server: &str) -> Result<&Pins> {
+        self.server(server)?;
+        self.router.catalogue().pins(server).ok_or_else(|| {
+            Problem::new(format!("server {server} has no pins"))
+                .hint("It needs `pin = true`, and must be enabled and have started once.")
+        })
+    }
+
+    fn approve(&mut self, server: &str, tools: Vec<Value>) -> Result<()> {
+        let mut pins = self.pins(server)?.clone();
+        pins.approve(tools);
+        // An earlier write that is still queued must not land after this one.
+        self.saver.finish();
+        disk::save_pins(&self.home, server, &pins)?;
+        self.handle(Event::Approved { server: server.into(), pins });
+        Ok(())
     }
 
     pub(super) fn ask(&mut self, query: Query) -> oneshot::Receiver<Result<Value, Failure>> {
@@ -88,7 +116,11 @@ impl Engine {
     }
 
     fn report_status(&self, asker: oneshot::Sender<Answer>) {
-        let daemon = DaemonStatus { clients: self.router.client_count(), ..self.status.clone() };
+        let daemon = DaemonStatus {
+            clients: self.router.client_count(),
+            dropped_usage_rows: self.recorder.dropped(),
+            ..self.status.clone()
+        };
         let mut status = Status { daemon, servers: self.router.status(Instant::now()) };
         // Reading every process's memory takes too long for the loop.
         tokio::task::spawn_blocking(move || {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 
-pub use alone::{check_alone, status_alone};
+pub use alone::{check_alone, status_alone, tools_alone};
 use children::Children;
 use saver::Saver;
 
@@ -24,6 +24,7 @@ use crate::hub::{Hub, Input, Outbox};
 use crate::problem::Problem;
 use crate::router::{Action, ClientId, Event, Origin, Router, Ticket};
 use crate::text::timestamp;
+use crate::usage::Recorder;
 use crate::wire::{Failure, Gauge};
 
 /// Inputs handled before the frames that they caused are written.
@@ -43,6 +44,7 @@ pub struct Engine {
     clients: BTreeMap<ClientId, Outbox>,
     children: Children,
     saver: Saver,
+    recorder: Recorder,
     tickets: BTreeMap<Ticket, oneshot::Sender<Result<Value, Failure>>>,
     tickets_so_far: u64,
     status: DaemonStatus,
@@ -59,12 +61,14 @@ impl Engine {
     }
 
     fn unconfigured(home: Arc<Home>, settings: Arc<Settings>, exits_when_idle: bool) -> Self {
+        let recorder = Recorder::new(home.clone(), settings.clone());
         let (settings, watched) = watch::channel(settings);
         let (hub, inputs) = Hub::new(watched);
         Self {
             router: new_router(&home, hub.budget()),
             children: Children::new(home.clone(), hub.clone()),
             saver: Saver::new(home.clone()),
+            recorder,
             home,
             hub,
             inputs,
@@ -90,28 +94,36 @@ impl Engine {
         let mut inputs = Vec::new();
         while self.router.has_children() || !self.hub.stopping().is_cancelled() {
             // An alarm that comes early is harmless, so most calls leave it alone.
-            let wake_at = self.router.wake_at().into_iter().chain(self.exit_at()).min();
+            let wake_at = self
+                .router
+                .wake_at()
+                .into_iter()
+                .chain(self.exit_at())
+                .chain(self.recorder.due())
+                .min();
             if let Some(at) = wake_at.filter(|at| *at < alarm.deadline().into_std()) {
                 alarm.as_mut().reset(at.into());
             }
             tokio::select! {
-                biased;
-                () = &mut alarm => {
-                    alarm.as_mut().reset((Instant::now() + NEVER).into());
-                    self.handle(Event::Tick);
-                    if self.exit_at().is_some_and(|at| at <= Instant::now()) {
-                        tracing::info!("nothing to do, so stopping");
-                        self.stop();
-                    }
-                }
-                _ = self.inputs.recv_many(&mut inputs, INPUTS_AT_ONCE) => {
-                    inputs.drain(..).for_each(|input| self.take(input));
-                }
-            }
+                            biased;
+                            () = &mut alarm => {
+                                alarm.as_mut().reset((Instant::now() + NEVER).into());
+                                self.handle(Event::Tick);
+            if self.recorder.due().is_some_and(|at| at <= Instant::now()) { self.recorder.hand_over(None); }
+                                if self.exit_at().is_some_and(|at| at <= Instant::now()) {
+                                    tracing::info!("nothing to do, so stopping");
+                                    self.stop();
+                                }
+                            }
+                            _ = self.inputs.recv_many(&mut inputs, INPUTS_AT_ONCE) => {
+                                inputs.drain(..).for_each(|input| self.take(input));
+                            }
+                        }
         }
         self.inputs.close();
         let _ = tokio::time::timeout(LAST_CHILDREN, self.children.wait()).await;
         self.saver.finish();
+        self.recorder.finish();
     }
 
     fn take(&mut self, input: Input) {
@@ -164,7 +176,8 @@ impl Engine {
             Action::Start { child, server, project } => self.children.start(child, server, project),
             Action::Stop { child, at_once } => self.children.stop(child, at_once),
             Action::Log { server, line } => self.children.log(&server).note(&line),
-            Action::Record(_) => {}
+            Action::Record(call) => self.recorder.record(call),
+            Action::SavePins { server, pins } => self.saver.pins(server, pins),
             Action::Answer { ticket, answer } => {
                 if let Some(asker) = self.tickets.remove(&ticket) {
                     // A command that has gone needs no answer.
@@ -178,6 +191,7 @@ impl Engine {
 
     fn configure(&mut self, settings: Arc<Settings>) {
         self.settings.send_replace(settings.clone());
+        self.recorder.configure(settings.clone());
         self.handle(configured(&self.router, &self.home, settings));
     }
 
@@ -208,6 +222,7 @@ fn new_router(home: &Home, budget: &Gauge) -> Router {
         seed: fastrand::u64(..),
         budget: budget.clone(),
         names: disk::load_names(home),
+        pins: disk::load_pins(home),
         home_id: home.id(),
     })
 }

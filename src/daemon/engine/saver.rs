@@ -3,7 +3,7 @@
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-use crate::catalogue::{Listing, Owned, disk};
+use crate::catalogue::{Listing, Owned, Pins, disk};
 use crate::home::Home;
 use crate::problem::Result;
 
@@ -13,7 +13,7 @@ pub struct Saver {
     home: Arc<Home>,
     /// Started at the first write, which most runs of the daemon never make.
     thread: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
-    /// A trial of a server that may never be added must not reserve names.
+    /// A trial of a server that may never be added must not reserve names or make pins.
     pub keeps_names: bool,
 }
 
@@ -29,6 +29,12 @@ impl Saver {
     pub fn names(&mut self, server: Arc<str>, owned: Owned) {
         if self.keeps_names {
             self.submit(Box::new(move |home| disk::save_names(home, &server, &owned)));
+        }
+    }
+
+    pub fn pins(&mut self, server: Arc<str>, pins: Pins) {
+        if self.keeps_names {
+            self.submit(Box::new(move |home| disk::save_pins(home, &server, &pins)));
         }
     }
 

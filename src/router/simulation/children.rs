@@ -17,9 +17,18 @@ pub struct Child {
 impl World {
     pub fn child_starts(&mut self, id: ChildId, server: &Server) {
         assert!(self.definitions[&*server.name].is_some(), "a disabled server was started");
-        let child = Child { server: server.name.clone(), work: Vec::new(), is_frozen: false, is_stopped: false };
+        let child = Child {
+            server: server.name.clone(),
+            work: Vec::new(),
+            is_frozen: false,
+            is_stopped: false,
+        };
         if server.scope == Scope::Shared {
-            assert!(self.children.values().all(|it| it.server != server.name), "two of {}", server.name);
+            assert!(
+                self.children.values().all(|it| it.server != server.name),
+                "two of {}",
+                server.name
+            );
             let starts = self.starts.entry(server.name.clone()).or_default();
             starts.retain(|start| *start + START_WINDOW > self.now);
             starts.push(self.now);
@@ -39,27 +48,40 @@ impl World {
         let params = &frame["params"];
         match frame["method"].as_str() {
             // The answer to a question, whose id is the marker of its call.
-            None if frame["result"].is_object() => assert_eq!(frame["result"]["content"]["marker"], frame["id"]),
-            Some("notifications/cancelled") => child.work.retain(|it| it["id"] != params["requestId"]),
+            None if frame["result"].is_object() => {
+                assert_eq!(frame["result"]["content"]["marker"], frame["id"])
+            }
+            Some("notifications/cancelled") => {
+                child.work.retain(|it| it["id"] != params["requestId"])
+            }
             Some("tools/call") => {
                 let marker = params["arguments"]["marker"].as_u64().unwrap();
                 assert!(text.contains(&payload(marker)) && params["name"] == "work", "{text}");
                 if params["requestState"].is_null() {
-                    assert!(!std::mem::replace(&mut self.calls.get_mut(&marker).unwrap().1, true), "ran {marker} twice");
+                    assert!(
+                        !std::mem::replace(&mut self.calls.get_mut(&marker).unwrap().1, true),
+                        "ran {marker} twice"
+                    );
                 } else {
-                    assert_eq!((&*child.server, &params["requestState"]), ("new", &json!(marker.to_string())));
+                    assert_eq!(
+                        (&*child.server, &params["requestState"]),
+                        ("new", &json!(marker.to_string()))
+                    );
                     assert_eq!(params["inputResponses"]["q"]["content"]["marker"], marker);
                 }
                 child.work.push(frame);
             }
-            Some(method) if method != "subscriptions/listen" && frame.get("id").is_some() => child.work.push(frame),
+            Some(method) if method != "subscriptions/listen" && frame.get("id").is_some() => {
+                child.work.push(frame)
+            }
             _ => {}
         }
     }
 
     pub fn child_step(&mut self) {
         let is_active = |child: &Child| child.is_stopped || !child.work.is_empty();
-        let active: Vec<_> = self.children.iter().filter(|(_, it)| is_active(it)).map(|(id, _)| *id).collect();
+        let active: Vec<_> =
+            self.children.iter().filter(|(_, it)| is_active(it)).map(|(id, _)| *id).collect();
         let Some(id) = self.pick(active) else { return };
         let fragility = if &*self.children[&id].server == "fragile" { 5 } else { 80 };
         if self.children[&id].is_stopped || self.chance(fragility) {
@@ -107,7 +129,8 @@ impl World {
 
     fn end(&mut self, child: ChildId) {
         self.children.remove(&child);
-        let ending = Ending::Exited { cause: "exited with status 1".into(), stderr: vec!["oops".into()] };
+        let ending =
+            Ending::Exited { cause: "exited with status 1".into(), stderr: vec!["oops".into()] };
         self.feed(Event::Ended { child, ending });
     }
 }
@@ -115,8 +138,12 @@ impl World {
 fn reply(server: &str, request: &Value) -> String {
     let capabilities = json!({"tools": {"listChanged": true}, "resources": {"subscribe": true}});
     let mut result = match (request["method"].as_str().unwrap(), server == "new") {
-        ("initialize", false) => json!({"protocolVersion": "2025-06-18", "capabilities": capabilities}),
-        ("server/discover", true) => json!({"supportedVersions": ["2026-07-28"], "capabilities": capabilities}),
+        ("initialize", false) => {
+            json!({"protocolVersion": "2025-06-18", "capabilities": capabilities})
+        }
+        ("server/discover", true) => {
+            json!({"supportedVersions": ["2026-07-28"], "capabilities": capabilities})
+        }
         ("tools/list", _) => json!({"tools": [{"name": "work"}]}),
         ("resources/list", _) => json!({"resources": [{"uri": format!("{server}://page")}]}),
         ("resources/subscribe", false) => json!({}),
@@ -130,5 +157,7 @@ fn reply(server: &str, request: &Value) -> String {
         result["resultType"] = "complete".into();
     }
     let marker = request["params"]["arguments"]["marker"].as_u64().unwrap_or_default();
-    json!({"jsonrpc": "2.0", "id": request["id"], "result": result}).to_string().replace("\"PAYLOAD\"", &payload(marker))
+    json!({"jsonrpc": "2.0", "id": request["id"], "result": result})
+        .to_string()
+        .replace("\"PAYLOAD\"", &payload(marker))
 }

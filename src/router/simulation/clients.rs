@@ -26,7 +26,8 @@ pub struct Asked {
 impl World {
     pub fn client_step(&mut self) {
         let known = self.clients.keys().copied().collect::<Vec<_>>();
-        let Some(id) = self.pick(known).filter(|_| self.clients.len() > 3 || !self.chance(10)) else {
+        let Some(id) = self.pick(known).filter(|_| self.clients.len() > 3 || !self.chance(10))
+        else {
             return self.connect();
         };
         match self.random.u32(0..40) {
@@ -43,14 +44,21 @@ impl World {
             7..18 => {
                 if let Some(answer) = self.clients.get_mut(&id).unwrap().answers.pop() {
                     self.feed(Event::FromClient { client: id, incoming: incoming(answer) });
-                } else if let Some((marker, params)) = self.clients.get_mut(&id).unwrap().retries.pop() {
+                } else if let Some((marker, params)) =
+                    self.clients.get_mut(&id).unwrap().retries.pop()
+                {
                     self.request(id, "tools/call", params, Some(marker));
                 }
             }
             _ => {
                 let (marker, server) = (self.next(), self.pick(SERVERS).unwrap());
                 self.calls.insert(marker, (id, false));
-                self.request(id, "tools/call", json!({"name": format!("{server}__work")}), Some(marker));
+                self.request(
+                    id,
+                    "tools/call",
+                    json!({"name": format!("{server}__work")}),
+                    Some(marker),
+                );
             }
         }
     }
@@ -59,10 +67,14 @@ impl World {
         let (id, is_stateless) = (ClientId(self.next()), self.chance(2));
         let (open, answers, retries) = Default::default();
         self.clients.insert(id, Client { is_stateless, last_id: 0, open, answers, retries });
-        let peer = Peer { caller: format!("token{}", id.0 % 2).into(), ..Peer::local(View::default(), None) };
+        let peer = Peer {
+            caller: format!("token{}", id.0 % 2).into(),
+            ..Peer::local(View::default(), None)
+        };
         self.feed(Event::Connected { client: id, peer, backlog: self.router.budget.share() });
         if !is_stateless {
-            let params = json!({"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}});
+            let params =
+                json!({"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}});
             self.request(id, "initialize", params, None);
         }
     }
@@ -79,7 +91,8 @@ impl World {
             params["_meta"][meta::CAPABILITIES] = json!({"elicitation": {}});
         }
         let frame = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
-        let frame = format!("{frame:#}").replace("\"ARGUMENTS\"", &payload(marker.unwrap_or_default()));
+        let frame =
+            format!("{frame:#}").replace("\"ARGUMENTS\"", &payload(marker.unwrap_or_default()));
         self.feed(Event::FromClient { client: from, incoming: incoming(frame) });
     }
 
@@ -87,12 +100,18 @@ impl World {
         let is_seen = |name: &&str| {
             let server = self.router.servers.get(*name).filter(|server| server.is_enabled);
             let listing = self.router.catalogue.listing(name);
-            server.is_none_or(|server| listing.is_some_and(|it| it.fingerprint == server.fingerprint))
+            server
+                .is_none_or(|server| listing.is_some_and(|it| it.fingerprint == server.fingerprint))
         };
-        let (all_seen, before) = (SERVERS.iter().all(is_seen), (self.children.len(), self.clients[&id].open.len()));
+        let (all_seen, before) =
+            (SERVERS.iter().all(is_seen), (self.children.len(), self.clients[&id].open.len()));
         self.request(id, "tools/list", json!({}), None);
         if all_seen {
-            assert_eq!((self.children.len(), self.clients[&id].open.len()), before, "a known list must be instant");
+            assert_eq!(
+                (self.children.len(), self.clients[&id].open.len()),
+                before,
+                "a known list must be instant"
+            );
             self.saw("cached list");
         }
     }
@@ -113,7 +132,8 @@ impl World {
         match frame["method"].as_str() {
             None => self.take_reply(to, &frame, &text),
             Some("notifications/progress") => {
-                let asked = client.open.get_mut(&params["progressToken"].as_u64().unwrap()).unwrap();
+                let asked =
+                    client.open.get_mut(&params["progressToken"].as_u64().unwrap()).unwrap();
                 assert_eq!(asked.marker, params["progress"].as_u64(), "progress of another call");
                 asked.is_extended = true;
                 self.saw("progress");
@@ -121,8 +141,14 @@ impl World {
             Some("elicitation/create") => {
                 assert!(!client.is_stateless, "a request to a stateless client");
                 client.open.values_mut().for_each(|asked| asked.is_extended = true);
-                client.answers.push(json!({"jsonrpc": "2.0", "id": frame["id"], "result": self::answer(params)}));
-                assert_eq!(self.calls[&params["marker"].as_u64().unwrap()].0, to, "another's question");
+                client.answers.push(
+                    json!({"jsonrpc": "2.0", "id": frame["id"], "result": self::answer(params)}),
+                );
+                assert_eq!(
+                    self.calls[&params["marker"].as_u64().unwrap()].0,
+                    to,
+                    "another's question"
+                );
                 self.saw("asked");
             }
             Some(_) => {}
@@ -131,13 +157,20 @@ impl World {
 
     fn take_reply(&mut self, to: ClientId, frame: &Value, text: &str) {
         let client = self.clients.get_mut(&to).unwrap();
-        let asked = client.open.remove(&frame["id"].as_u64().unwrap()).expect("a reply that nobody waits for");
+        let asked = client
+            .open
+            .remove(&frame["id"].as_u64().unwrap())
+            .expect("a reply that nobody waits for");
         let (Some(marker), Some(result)) = (asked.marker, frame.get("result")) else { return };
         assert_eq!(result.get("resultType").is_some(), client.is_stateless, "{text}");
         if result["resultType"] == "input_required" {
             let mut responses = json!({});
             for (key, request) in result["inputRequests"].as_object().unwrap() {
-                assert_eq!(self.calls[&request["params"]["marker"].as_u64().unwrap()].0, to, "another's question");
+                assert_eq!(
+                    self.calls[&request["params"]["marker"].as_u64().unwrap()].0,
+                    to,
+                    "another's question"
+                );
                 responses[key] = answer(&request["params"]);
             }
             client.open.values_mut().for_each(|asked| asked.is_extended = true);
@@ -145,8 +178,12 @@ impl World {
             client.retries.push((marker, retry));
             self.saw("parked");
         } else if result["isError"] == true {
-            let failure: Value = serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
-            assert!(failure["error"] != "backoff" || failure["retry_after_seconds"].as_u64().is_some_and(|it| it <= 60));
+            let failure: Value =
+                serde_json::from_str(result["content"][0]["text"].as_str().unwrap()).unwrap();
+            assert!(
+                failure["error"] != "backoff"
+                    || failure["retry_after_seconds"].as_u64().is_some_and(|it| it <= 60)
+            );
             self.saw(failure["error"].as_str().unwrap());
         } else {
             assert!(text.contains(&payload(marker)), "call {marker} got {text}");

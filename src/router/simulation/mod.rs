@@ -46,7 +46,15 @@ impl World {
         let now = Instant::now();
         let (time, budget, names) = (SystemTime::UNIX_EPOCH, Gauge::default(), Names::default());
         let mut world = Self {
-            router: Router::new(Origin { now, time, secret: [7; 32], seed, budget, names }),
+            router: Router::new(Origin {
+                now,
+                time,
+                secret: [7; 32],
+                seed,
+                budget,
+                names,
+                pins: HashMap::new(),
+            }),
             now,
             random: fastrand::Rng::with_seed(seed),
             serial: 0,
@@ -112,7 +120,9 @@ impl World {
                 _ => "",
             };
             let (enabled, version) = (version.is_some(), version.unwrap_or_default());
-            text += &format!("[servers.{name}]\ncommand = 'v{version}'\nenabled = {enabled}\n{extra}\n");
+            text += &format!(
+                "[servers.{name}]\ncommand = 'v{version}'\nenabled = {enabled}\n{extra}\n"
+            );
         }
         let config = Config::parse(&text, "".as_ref()).unwrap();
         let secrets = Secrets::parse(&format!("KEY={SECRET}"), "".as_ref()).unwrap();
@@ -213,7 +223,10 @@ fn the_promises_hold_whatever_happens() {
             let mut world = World::new(seed);
             (0..STEPS).for_each(|_| world.step());
             world.shut_down();
-            world.seen.into_iter().for_each(|(what, count)| *seen.entry(what).or_default() += count);
+            world
+                .seen
+                .into_iter()
+                .for_each(|(what, count)| *seen.entry(what).or_default() += count);
         }));
         if let Err(panic) = run {
             eprintln!("replay with SIMULATION_SEEDS={seed}..{}", seed + 1);
@@ -221,7 +234,12 @@ fn the_promises_hold_whatever_happens() {
         }
     }
     let outcomes = ["result", "crashed", "timeout", "backoff", "start_failed", "stopped"];
-    for what in outcomes.into_iter().chain(["asked", "parked", "progress", "cancelled", "cached list"]) {
-        assert!(seeds.is_some() || seen.get(what).is_some_and(|count| *count >= 10), "{what}: {seen:?}");
+    for what in
+        outcomes.into_iter().chain(["asked", "parked", "progress", "cancelled", "cached list"])
+    {
+        assert!(
+            seeds.is_some() || seen.get(what).is_some_and(|count| *count >= 10),
+            "{what}: {seen:?}"
+        );
     }
 }

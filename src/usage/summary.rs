@@ -1,0 +1,73 @@
+//! Counts, error rates and latencies over rows of the call log.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Row;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Grouping {
+    Tool,
+    Server,
+    /// The name that the client program gave
+    Client,
+    /// The token's name, or `local`
+    Agent,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Group {
+    pub name: String,
+    pub calls: usize,
+    pub errors: usize,
+    pub error_rate: f64,
+    pub p50_ms: f64,
+    pub p95_ms: f64,
+}
+
+pub struct Summary {
+    by: Grouping,
+    /// Durations and the number of errors.
+    groups: BTreeMap<String, (Vec<f64>, usize)>,
+}
+
+impl Summary {
+    pub fn new(by: Grouping) -> Self {
+        Self { by, groups: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, row: &Row) {
+        let name = match self.by {
+            Grouping::Tool if row.server.is_empty() => row.tool_name.clone(),
+            Grouping::Tool => format!("{}__{}", row.server, row.tool_name),
+            Grouping::Server => row.server.clone(),
+            Grouping::Client => row.runtime_type.clone().unwrap_or_default(),
+            Grouping::Agent => row.agent_id.clone(),
+        };
+        let (durations, errors) = self.groups.entry(name).or_default();
+        durations.push(row.duration_ms);
+        *errors += usize::from(!row.success);
+    }
+
+    /// The busiest first.
+    pub fn groups(self) -> Vec<Group> {
+        let groups = self.groups.into_iter().map(|(name, (mut durations, errors))| {
+            durations.sort_unstable_by(f64::total_cmp);
+            let calls = durations.len();
+            let percentile = |percent: usize| durations[(calls * percent).div_ceil(100) - 1];
+            let error_rate = errors as f64 / calls as f64;
+            Group {
+                name,
+                calls,
+                errors,
+                error_rate,
+                p50_ms: percentile(50),
+                p95_ms: percentile(95),
+            }
+        });
+        let mut groups: Vec<_> = groups.collect();
+        groups.sort_by_key(|group| std::cmp::Reverse(group.calls));
+        groups
+    }
+}
