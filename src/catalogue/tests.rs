@@ -26,8 +26,14 @@ fn stock(
     names: &[impl AsRef<str>],
 ) -> Vec<Change> {
     let (protocol, capabilities) = (Revision::HANDSHAKE, json!({"resources": {}}));
-    let identity =
-        Identity { protocol, name: None, version: None, instructions: None, capabilities };
+    let identity = Identity {
+        protocol,
+        name: None,
+        version: None,
+        instructions: None,
+        capabilities,
+        behind: Vec::new(),
+    };
     let new = Listing { fingerprint: String::new(), identity, items: PerKind::default() };
     let mut listing = catalogue.listing(server).map_or(new, |old| Listing::clone(old));
     let item = |name: &str| Bytes::from(json!({kind.identity(): name}).to_string());

@@ -26,6 +26,8 @@ mod simulation;
 mod status;
 mod subscriptions;
 mod tasks;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -66,6 +68,23 @@ pub struct Origin {
     pub pins: HashMap<Arc<str>, Pins>,
     /// Tells this daemon from others in a chain.
     pub home_id: String,
+}
+
+#[cfg(test)]
+impl Origin {
+    fn for_tests(now: Instant, seed: u64) -> Self {
+        let (budget, names, pins, home_id) = Default::default();
+        Self {
+            now,
+            time: SystemTime::UNIX_EPOCH,
+            secret: [7; 32],
+            seed,
+            budget,
+            names,
+            pins,
+            home_id,
+        }
+    }
 }
 
 pub struct Router {

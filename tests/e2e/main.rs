@@ -1,6 +1,7 @@
 //! Runs the real binary in scratch homes. One module a topic.
 #![allow(clippy::unwrap_used)]
 
+mod catalogue;
 mod clients;
 mod commands;
 mod conformance_server;
@@ -12,4 +13,5 @@ mod remote;
 mod service;
 mod shim;
 mod supervision;
+mod usage;
 mod user_manager;

@@ -10,7 +10,7 @@ mod clients;
 use std::collections::{BTreeMap, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -44,17 +44,8 @@ struct World {
 impl World {
     fn new(seed: u64) -> Self {
         let now = Instant::now();
-        let (time, budget, names) = (SystemTime::UNIX_EPOCH, Gauge::default(), Names::default());
         let mut world = Self {
-            router: Router::new(Origin {
-                now,
-                time,
-                secret: [7; 32],
-                seed,
-                budget,
-                names,
-                pins: HashMap::new(),
-            }),
+            router: Router::new(Origin::for_tests(now, seed)),
             now,
             random: fastrand::Rng::with_seed(seed),
             serial: 0,

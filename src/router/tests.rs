@@ -1,0 +1,296 @@
+//! Conversations with the router that need both ends scripted. Children are named by server.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::config::{Config, Secrets};
+use crate::wire::{Incoming, Message, meta};
+
+const OLD: ClientId = ClientId(1);
+const NEW: ClientId = ClientId(2);
+const STRANGER: ClientId = ClientId(3);
+const TASKS: &str = detours::TASKS_EXTENSION;
+
+struct Bench {
+    router: Router,
+    now: Instant,
+    children: HashMap<String, ChildId>,
+    to_clients: HashMap<ClientId, VecDeque<Value>>,
+    /// What the children received, but for handshakes and lists.
+    to_children: HashMap<ChildId, VecDeque<Value>>,
+}
+
+impl Bench {
+    /// The servers `a` and `b` are of the handshake era, and `new` is stateless.
+    fn new() -> Self {
+        let now = Instant::now();
+        let (to_clients, to_children) = Default::default();
+        let router = Router::new(Origin::for_tests(now, 1));
+        let mut bench = Self { router, now, children: HashMap::new(), to_clients, to_children };
+        let text = "servers = { a.command = 'x', b.command = 'x', new.command = 'x' }";
+        let settings =
+            Settings::new(Config::parse(text, "".as_ref()).unwrap(), Secrets::default(), |_| None);
+        bench.feed(Event::Configured { settings: Arc::new(settings), cached: HashMap::new() });
+        for (client, caller) in [(OLD, "one"), (NEW, "one"), (STRANGER, "two")] {
+            let peer = Peer { caller: caller.into(), ..Peer::local(View::default(), None) };
+            bench.feed(Event::Connected { client, peer, backlog: Gauge::default() });
+        }
+        bench.ask(
+            OLD,
+            "initialize",
+            json!({"protocolVersion": "2025-11-25", "capabilities": {"elicitation": {}}}),
+        );
+        bench.heard(OLD);
+        bench
+    }
+
+    fn feed(&mut self, event: Event) {
+        let decode =
+            |message: Message| serde_json::from_slice::<Value>(&message.into_vec()).unwrap();
+        for action in self.router.handle(self.now, event).collect::<Vec<_>>() {
+            match action {
+                Action::Start { child, server, .. } => {
+                    drop(self.children.insert(server.name.to_string(), child))
+                }
+                Action::ToClient { client, message, .. } => {
+                    self.to_clients.entry(client).or_default().push_back(decode(message))
+                }
+                Action::ToChild { child, message } => self.child_reads(child, decode(message)),
+                _ => {}
+            }
+        }
+    }
+
+    fn child_reads(&mut self, child: ChildId, frame: Value) {
+        let (name, _) = self.children.iter().find(|(_, id)| **id == child).unwrap();
+        let (name, capabilities) =
+            (name.clone(), json!({"tools": {}, "resources": {"subscribe": true}}));
+        let required = json!({"name": "slow", "execution": {"taskSupport": "required"}});
+        let result = match frame["method"].as_str().unwrap_or_default() {
+            "server/discover" if name == "new" => {
+                json!({"supportedVersions": ["2026-07-28"], "capabilities": capabilities})
+            }
+            "initialize" => json!({"protocolVersion": "2025-11-25", "capabilities": capabilities}),
+            "tools/list" => json!({"tools": [{"name": "t"}, required]}),
+            "resources/list" => json!({"resources": [{"uri": format!("{name}://r")}]}),
+            "server/discover" | "resources/templates/list" => json!({}),
+            "notifications/initialized" => return,
+            _ => return self.to_children.entry(child).or_default().push_back(frame),
+        };
+        self.child_says(&name, json!({"id": frame["id"], "result": result}));
+    }
+
+    fn ask(&mut self, client: ClientId, method: &str, mut params: Value) {
+        if client != OLD {
+            params["_meta"] =
+                json!({meta::VERSION: "2026-07-28", meta::CAPABILITIES: {"elicitation": {}}});
+        }
+        let id = self.router.next_serial();
+        self.client_says(client, json!({"id": id, "method": method, "params": params}));
+    }
+
+    fn client_says(&mut self, client: ClientId, frame: Value) {
+        self.feed(Event::FromClient { client, incoming: incoming(frame) });
+    }
+
+    fn child_says(&mut self, server: &str, frame: Value) {
+        self.feed(Event::FromChild {
+            child: self.children[server],
+            incoming: incoming(frame),
+            during: None,
+        });
+    }
+
+    fn heard(&mut self, client: ClientId) -> Value {
+        self.to_clients.entry(client).or_default().pop_front().unwrap_or_default()
+    }
+
+    fn received(&mut self, server: &str) -> Value {
+        self.to_children.entry(self.children[server]).or_default().pop_front().unwrap_or_default()
+    }
+
+    /// Answers the next request that a child has, which must be of `method`. Returns its params.
+    fn answer(&mut self, server: &str, method: &str, result: Value) -> Value {
+        let request = self.received(server);
+        assert_eq!(request["method"], method, "{request}");
+        self.child_says(server, json!({"id": request["id"], "result": result}));
+        request["params"].clone()
+    }
+
+    fn pass(&mut self, seconds: u64) {
+        self.now += Duration::from_secs(seconds);
+        self.feed(Event::Tick);
+    }
+}
+
+fn incoming(mut frame: Value) -> Incoming {
+    frame["jsonrpc"] = "2.0".into();
+    Incoming::parse(frame.to_string().into_bytes())
+}
+
+fn elicit() -> Value {
+    json!({"id": "q", "method": "elicitation/create", "params": {"message": "?"}})
+}
+
+#[test]
+fn a_parked_call_resumes_once_and_only_for_its_caller() {
+    let mut bench = Bench::new();
+    bench.ask(NEW, "tools/call", json!({"name": "a__t"}));
+    let call = bench.received("a");
+    bench.child_says("a", elicit());
+    let parked = bench.heard(NEW)["result"].clone();
+    let key = parked["inputRequests"].as_object().unwrap().keys().next().unwrap();
+    let retry = json!({"name": "a__t", "requestState": parked["requestState"], "inputResponses": {key: {"action": "decline"}}});
+    bench.ask(STRANGER, "tools/call", retry.clone());
+    assert_eq!(bench.heard(STRANGER)["error"]["code"], -32602);
+
+    bench.pass(400);
+    bench.ask(NEW, "tools/call", retry.clone());
+    assert_eq!(
+        bench.received("a"),
+        json!({"jsonrpc": "2.0", "id": "q", "result": {"action": "decline"}})
+    );
+    bench.pass(200);
+    bench.child_says("a", json!({"id": call["id"], "result": {"content": []}}));
+    assert_eq!(bench.heard(NEW)["result"], json!({"content": [], "resultType": "complete"}));
+
+    bench.ask(NEW, "tools/call", retry);
+    assert_eq!(
+        (&bench.heard(NEW)["error"]["code"], bench.received("a")),
+        (&json!(-32602), Value::Null)
+    );
+}
+
+#[test]
+fn a_new_childs_state_is_bound_to_the_token_that_got_it() {
+    let mut bench = Bench::new();
+    bench.ask(NEW, "tools/call", json!({"name": "new__t"}));
+    bench.answer("new", "tools/call", json!({"resultType": "input_required", "requestState": "s"}));
+    let retry =
+        json!({"name": "new__t", "requestState": bench.heard(NEW)["result"]["requestState"]});
+    bench.ask(STRANGER, "tools/call", retry.clone());
+    assert_eq!(bench.heard(STRANGER)["error"]["code"], -32602);
+    bench.ask(NEW, "tools/call", retry);
+    assert_eq!(bench.received("new")["params"]["requestState"], "s");
+}
+
+#[test]
+fn a_request_that_could_be_for_two_clients_is_refused() {
+    let mut bench = Bench::new();
+    bench.ask(OLD, "tools/call", json!({"name": "a__t"}));
+    bench.ask(NEW, "tools/call", json!({"name": "a__t"}));
+    bench.to_children.clear();
+    for request in [elicit(), json!({"id": "r", "method": "roots/list"})] {
+        bench.child_says("a", request);
+        assert!(bench.received("a")["error"]["message"].as_str().unwrap().contains("scope"));
+    }
+    assert_eq!([bench.heard(OLD), bench.heard(NEW)], [Value::Null, Value::Null]);
+}
+
+#[test]
+fn subscriptions_are_counted_and_survive_a_crash() {
+    let mut bench = Bench::new();
+    bench.ask(OLD, "resources/subscribe", json!({"uri": "a://r"}));
+    bench.answer("a", "resources/subscribe", json!({}));
+    bench.ask(
+        NEW,
+        "subscriptions/listen",
+        json!({"notifications": {"resourceSubscriptions": ["a://r"]}}),
+    );
+    let listen = bench.heard(NEW)["params"]["_meta"][meta::SUBSCRIPTION].clone();
+    bench.ask(OLD, "resources/unsubscribe", json!({"uri": "a://r"}));
+    assert_eq!(bench.received("a"), Value::Null);
+
+    let ending = Ending::Exited { cause: "died".into(), stderr: Vec::new() };
+    bench.feed(Event::Ended { child: bench.children["a"], ending });
+    bench.answer("a", "resources/subscribe", json!({}));
+    bench.to_clients.clear();
+    bench.child_says(
+        "a",
+        json!({"method": "notifications/resources/updated", "params": {"uri": "a://r"}}),
+    );
+    assert_eq!(
+        bench.heard(NEW)["params"],
+        json!({"uri": "a://r", "_meta": {meta::SUBSCRIPTION: listen}})
+    );
+    assert_eq!(bench.heard(OLD), Value::Null);
+    bench.feed(Event::Disconnected { client: NEW });
+    assert_eq!(bench.received("a")["method"], "resources/unsubscribe");
+}
+
+#[test]
+fn tasks_of_the_same_id_stay_apart_and_keep_their_child_running() {
+    let mut bench = Bench::new();
+    let ids = ["a", "b"].map(|server| {
+        bench.ask(OLD, "tools/call", json!({"name": format!("{server}__slow"), "task": {}}));
+        bench.answer(server, "tools/call", json!({"task": {"taskId": "1", "status": "working"}}));
+        bench.heard(OLD)["result"]["task"]["taskId"].clone()
+    });
+    assert!(ids[0] == "1" && ids[1] != "1");
+    bench.ask(STRANGER, "tasks/get", json!({"taskId": "1"}));
+    assert_eq!(bench.heard(STRANGER)["error"]["code"], -32602);
+
+    bench.pass(1800);
+    bench.ask(OLD, "tasks/get", json!({"taskId": ids[1]}));
+    assert_eq!(
+        bench.answer("b", "tasks/get", json!({"taskId": "1", "status": "completed"}))["taskId"],
+        "1"
+    );
+    assert_eq!(bench.heard(OLD)["result"]["taskId"], ids[1]);
+    bench.ask(OLD, "tasks/list", json!({}));
+    let expected =
+        json!([{"taskId": "1", "status": "working"}, {"taskId": ids[1], "status": "completed"}]);
+    assert_eq!(bench.heard(OLD)["result"]["tasks"], expected);
+}
+
+#[test]
+fn a_new_client_calls_an_old_tool_that_needs_a_task() {
+    let mut bench = Bench::new();
+    bench.ask(NEW, "tools/call", json!({"name": "a__slow"}));
+    assert_eq!(
+        bench.answer("a", "tools/call", json!({"task": {"taskId": "1"}}))["task"],
+        json!({})
+    );
+    bench.answer(
+        "a",
+        "tasks/result",
+        json!({"content": [], "_meta": {meta::RELATED_TASK: {"taskId": "1"}}}),
+    );
+    assert_eq!(bench.heard(NEW)["result"], json!({"content": [], "resultType": "complete"}));
+}
+
+#[test]
+fn an_old_client_calls_a_new_tool_that_needs_a_task_and_input() {
+    let mut bench = Bench::new();
+    bench.ask(OLD, "tools/call", json!({"name": "new__t"}));
+    let error = json!({"code": -32021, "message": "", "data": {"requiredCapabilities": {"extensions": {TASKS: {}}}}});
+    let refused = bench.received("new")["id"].clone();
+    bench.child_says("new", json!({"id": refused, "error": error}));
+    let again = bench.answer(
+        "new",
+        "tools/call",
+        json!({"resultType": "task", "taskId": "1", "status": "working"}),
+    );
+    assert!(again["_meta"][meta::CAPABILITIES]["extensions"][TASKS].is_object());
+
+    let wanting = json!({"status": "input_required", "inputRequests": {"k": elicit()}});
+    bench.answer("new", "tasks/get", wanting.clone());
+    let question = bench.heard(OLD);
+    bench.client_says(OLD, json!({"id": question["id"], "result": {"action": "accept"}}));
+    assert_eq!(
+        bench.answer("new", "tasks/update", json!({}))["inputResponses"],
+        json!({"k": {"action": "accept"}})
+    );
+    bench.answer("new", "tasks/get", wanting);
+    assert_eq!([bench.heard(OLD), bench.received("new")], [Value::Null, Value::Null]);
+    bench.pass(1);
+    bench.answer(
+        "new",
+        "tasks/get",
+        json!({"status": "completed", "result": {"content": [], "resultType": "complete"}}),
+    );
+    assert_eq!(bench.heard(OLD)["result"], json!({"content": []}));
+}
