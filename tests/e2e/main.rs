@@ -7,6 +7,7 @@ mod commands;
 mod conformance_server;
 pub mod harness;
 mod http;
+mod interop;
 mod launch;
 mod reload;
 mod remote;
