@@ -32,7 +32,8 @@ fn with_real_servers() -> Option<Scratch> {
         vec![python.join("mcp-server-git")],
     ];
     for (name, command) in SERVERS.into_iter().zip(commands) {
-        run(scratch.command(&["mcp", "add", name, "--env", &memory, "--"]).args(command), "").success();
+        run(scratch.command(&["mcp", "add", name, "--env", &memory, "--"]).args(command), "")
+            .success();
     }
     Some(scratch)
 }
@@ -57,7 +58,10 @@ fn drive(scratch: &Scratch, sdk: &str, url: Option<&str>, calls: &Value) -> Valu
     assert!(seen["prompts"] != 0 && seen["read"] != 0, "{sdk}: {seen}");
     for (at, call) in calls.iter().enumerate() {
         let result = ToolResult::from_response(&json!({"result": seen["results"][at]}));
-        assert!(!result.is_error && result.text.contains(call[2].as_str().unwrap()), "{sdk}: {result:?}");
+        assert!(
+            !result.is_error && result.text.contains(call[2].as_str().unwrap()),
+            "{sdk}: {result:?}"
+        );
     }
     seen
 }
@@ -72,7 +76,8 @@ fn every_sdk_shares_one_process_of_each_real_server() {
         ["time__get_current_time", {"timezone": "Asia/Tokyo"}, "+09:00"],
         ["git__git_status", {"repo_path": scratch.path("repository")}, "note.txt"],
     ]);
-    let starts = || SERVERS.map(|name| scratch.server_log(name).matches("started as process").count());
+    let starts =
+        || SERVERS.map(|name| scratch.server_log(name).matches("started as process").count());
     let before = starts();
     let lists = std::thread::scope(|threads| {
         let running = SDKS.map(|sdk| threads.spawn(move || drive(scratch, sdk, None, calls)));
@@ -81,7 +86,8 @@ fn every_sdk_shares_one_process_of_each_real_server() {
     assert!(lists.iter().all(|list| *list == lists[0]) && lists[0].as_array().unwrap().len() > 40);
 
     // A shared old server can ask only while one client is calling it.
-    let sampling = json!([["everything__trigger-sampling-request", {"prompt": "?"}, "sampled here"]]);
+    let sampling =
+        json!([["everything__trigger-sampling-request", {"prompt": "?"}, "sampled here"]]);
     let url = format!("http://{}/mcp", listening(scratch));
     for sdk in SDKS {
         assert_eq!(drive(scratch, sdk, Some(&url), calls)["tools"], lists[0]);

@@ -19,8 +19,13 @@ fn the_daemons_own_frames_fit_each_revision() {
         values.extend(converse(&mut searching, revision, "search_tools"));
         for line in read_lossy(&scratch.path("journal")).lines() {
             let frame: Value = serde_json::from_str(line).unwrap();
-            let era = if frame["method"] == "server/discover" { Revision::STATELESS } else { Revision::HANDSHAKE };
-            let kind = if frame.get("id").is_some() { "ClientRequest" } else { "ClientNotification" };
+            let era = if frame["method"] == "server/discover" {
+                Revision::STATELESS
+            } else {
+                Revision::HANDSHAKE
+            };
+            let kind =
+                if frame.get("id").is_some() { "ClientRequest" } else { "ClientNotification" };
             values.extend((era == revision).then(|| json!([kind, frame])));
         }
         let schema = schemas.join(format!("{}.json", revision.as_str()));
@@ -41,7 +46,9 @@ fn converse(client: &mut Client, revision: Revision, tool: &str) -> Vec<Value> {
     let hello = json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
     let mut requests = match revision.is_stateless() {
         true => vec![("server/discover", json!({}), "DiscoverResult")],
-        false => vec![("initialize", hello, "InitializeResult"), ("ping", json!({}), "EmptyResult")],
+        false => {
+            vec![("initialize", hello, "InitializeResult"), ("ping", json!({}), "EmptyResult")]
+        }
     };
     let changed = json!({"tools": ["echo", "crash", "set_tools", tool.replace('_', "-")]});
     requests.extend([
@@ -63,10 +70,19 @@ fn converse(client: &mut Client, revision: Revision, tool: &str) -> Vec<Value> {
         values.push(json!(["JSONRPCMessage", reply]));
     }
     if revision.is_stateless() {
-        client.send("subscriptions/listen", with_meta(json!({"notifications": {"toolsListChanged": true}})));
-        values.push(json!(["ServerNotification", client.notification("notifications/subscriptions/acknowledged")]));
+        client.send(
+            "subscriptions/listen",
+            with_meta(json!({"notifications": {"toolsListChanged": true}})),
+        );
+        values.push(json!([
+            "ServerNotification",
+            client.notification("notifications/subscriptions/acknowledged")
+        ]));
     }
     client.request("tools/call", with_meta(json!({"name": "a__set_tools", "arguments": changed})));
-    values.push(json!(["ServerNotification", client.notification("notifications/tools/list_changed")]));
+    values.push(json!([
+        "ServerNotification",
+        client.notification("notifications/tools/list_changed")
+    ]));
     values
 }
