@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use serde_json::json;
 
 use super::clients::{Request, buffers_full};
@@ -381,7 +380,7 @@ impl Router {
             ip: request.peer.ip,
             duration: self.now - accepted,
             outcome: outcome.cloned(),
-            arguments: arguments.map(Bytes::clone),
+            arguments: arguments.cloned(),
         }));
     }
 }

@@ -146,6 +146,7 @@ impl Router {
                 if request.introduction.revision.is_stateless() {
                     result.set("_meta", &json!({meta::SERVER_INFO: own_info()}));
                 }
+                self.add_marks(&request, &mut result);
                 Ok(result)
             }
             Ok(Disposal::Fail(failure)) => failure.outcome(&request.method),

@@ -53,7 +53,7 @@ impl Bench {
         for action in self.router.handle(self.now, event).collect::<Vec<_>>() {
             match action {
                 Action::Start { child, server, .. } => {
-                    drop(self.children.insert(server.name.to_string(), child))
+                    self.children.insert(server.name.to_string(), child);
                 }
                 Action::ToClient { client, message, .. } => {
                     self.to_clients.entry(client).or_default().push_back(decode(message))

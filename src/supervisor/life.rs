@@ -153,11 +153,12 @@ impl Life {
 
     pub fn takes_calls(&self, now: Instant, timing: &Timing) -> bool {
         let is_past = |time: Instant| time <= now;
-        self.phase == Phase::Running
-            && !matches!(self.silence, Some((_, TIMEOUTS_UNTIL_FROZEN..)))
-            && !self.retirement.is_some_and(|it| is_past(it.holds_calls_from))
-            // A child always serves those that it was started for, however short its lifetime.
-            && !(self.has_served && self.end_of_life(timing).is_some_and(|end| is_past(end + GAP_WAIT)))
+        let is_suspect = matches!(self.silence, Some((_, TIMEOUTS_UNTIL_FROZEN..)));
+        let is_retiring = self.retirement.is_some_and(|it| is_past(it.holds_calls_from));
+        // A child always serves those that it was started for, however short its lifetime.
+        let is_overdue =
+            self.has_served && self.end_of_life(timing).is_some_and(|end| is_past(end + GAP_WAIT));
+        self.phase == Phase::Running && !(is_suspect || is_retiring || is_overdue)
     }
 
     pub fn start(&mut self, now: Instant) {

@@ -9,7 +9,8 @@ fn starts(scratch: &Scratch) -> usize {
 }
 
 fn refusal(client: &mut Client, tool: &str) -> String {
-    let error = &client.request("tools/call", json!({"name": tool}))["error"];
+    let id = client.send("tools/call", json!({"name": tool}));
+    let error = &client.response(id)["error"];
     assert_eq!(error["code"], -32602, "{error}");
     error["message"].as_str().unwrap().into()
 }
@@ -22,7 +23,7 @@ fn every_handshake_revision_is_answered_in_kind() {
         let mut client = scratch.raw_client();
         client.initialize(asked, json!({}));
         assert_eq!(client.handshake["protocolVersion"], agreed);
-        assert_eq!(client.request("ping", json!({}))["result"], json!({}));
+        assert_eq!(client.request("ping", json!({})), json!({}));
     }
 }
 
@@ -116,7 +117,7 @@ fn a_profile_or_filter_hides_a_tool_from_every_route() {
     let profile = "[profiles.p]\nservers = ['a']\ntools.exclude = ['a__pid']\n";
     let scratch = Scratch::new(&(a + renamed + &child_server("b", &["--tools=echo"]) + profile));
     let mut client = Client::start(&mut scratch.command(&["stdio", "--profile", "p"]));
-    let tools = client.request("tools/list", json!({}))["result"]["tools"].clone();
+    let tools = client.request("tools/list", json!({}))["tools"].clone();
     assert_eq!(
         (&tools[0]["name"], &tools[0]["description"], &tools[1]),
         (&json!("a__say"), &json!("Anew"), &Value::Null)
@@ -163,7 +164,8 @@ fn search_mode_finds_and_calls_without_listing() {
     assert_eq!(client.call("call_read_tool", echo.clone()).text, r#"{"x":1}"#);
     assert_eq!(failure(&client.call("call_tool", echo))["error"], "rate_limited");
     let hidden = json!({"name": "call_tool", "arguments": {"name": "a__secret"}});
-    assert_eq!(client.request("tools/call", hidden)["error"]["code"], -32602);
+    let id = client.send("tools/call", hidden);
+    assert_eq!(client.response(id)["error"]["code"], -32602);
     assert_eq!(
         scratch.run(&["tools", "repeating", "--profile", "p", "--json"]).json()[0]["name"],
         "a__echo"

@@ -30,7 +30,8 @@ fn every_call_is_a_row_by_shutdown_and_no_secret_is() {
     let failed =
         json!({"isError": true, "content": [{"type": "text", "text": "=bad hunter2-value"}]});
     client.call("a__result", json!({"json": failed.to_string()}));
-    client.request("tools/call", json!({"name": "nothing"}));
+    let id = client.send("tools/call", json!({"name": "nothing"}));
+    client.response(id);
     scratch.stop_daemon();
 
     let rows = scratch.run(&["usage", "--json"]).json();

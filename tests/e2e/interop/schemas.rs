@@ -64,7 +64,8 @@ fn converse(client: &mut Client, revision: Revision, tool: &str) -> Vec<Value> {
     ]);
     let mut values = Vec::new();
     for (method, params, definition) in requests {
-        let reply = client.request(method, with_meta(params));
+        let id = client.send(method, with_meta(params));
+        let reply = client.response(id);
         assert_eq!(reply.get("error").is_some(), definition.is_empty(), "{reply}");
         values.extend((!definition.is_empty()).then(|| json!([definition, reply["result"]])));
         values.push(json!(["JSONRPCMessage", reply]));
