@@ -20,8 +20,6 @@ pub fn call(server: &Server, params: &Value, frame: &str) -> Answer {
     arguments["gate"].as_str().into_iter().for_each(wait_for_file);
     let text = |name: &str| arguments[name].as_str().unwrap_or_default().to_owned();
     let number = |name: &str| arguments[name].as_u64();
-    let pause = || thread::sleep(Duration::from_millis(number("ms").unwrap_or(0)));
-    let done = |()| "done".to_owned();
     let said = match params["name"].as_str().unwrap_or_default() {
         "frame" => frame.into(),
         "result" => return Ok(text("json")),
@@ -33,7 +31,7 @@ pub fn call(server: &Server, params: &Value, frame: &str) -> Answer {
         "env" if arguments["name"].is_string() => env::var(text("name")).unwrap_or_default(),
         "env" => json!(env::vars().collect::<BTreeMap<_, _>>()).to_string(),
         "sleep" => {
-            pause();
+            pause(arguments);
             "slept".into()
         }
         "hang" => hang(),
@@ -43,33 +41,50 @@ pub fn call(server: &Server, params: &Value, frame: &str) -> Answer {
             process::exit(number("status").unwrap_or(3) as i32)
         }
         "big" => "x".repeat(number("bytes").unwrap() as usize),
-        "progress" => {
-            let (token, total) = (&params["_meta"]["progressToken"], number("steps").unwrap_or(3));
-            done((1..=total).for_each(|step| {
-                pause();
-                let progress = json!({"progressToken": token, "progress": step, "total": total});
-                if !token.is_null() {
-                    server.notify("notifications/progress", progress);
-                }
-            }))
-        }
-        "log" => done(log(server, arguments["level"].as_str().unwrap_or("info"), &text("text"))),
-        "stderr" => done(writeln!(stderr(), "{}", text("text")).unwrap()),
-        "set_tools" => done(set_tools(server, arguments)),
-        "send" => done(server.send(&text("line"))),
         "ask" => server.ask(&arguments["method"], &arguments["params"]),
-        "flood" => done(flood(server, &text("what"), number("bytes").unwrap_or(u64::MAX))),
         "close_stdout" => {
             rustix::stdio::dup2_stdout(std::fs::File::create("/dev/null").unwrap()).unwrap();
             hang()
         }
-        "freeze" => done(raise(SIGSTOP).unwrap()),
         "detach" => detach(number("bytes").unwrap_or(0)),
-        "allocate" => done(allocate(number("bytes").unwrap())),
         "run" => run(&arguments["command"]),
+        name if act(server, name, params) => "done".into(),
         _ => member(frame, "params").and_then(|it| member(it, "arguments")).unwrap_or("").into(),
     };
     Ok(json!({"content": content(&said)}).to_string())
+}
+
+/// The tools that have nothing to say. Returns whether `name` is one of them.
+fn act(server: &Server, name: &str, params: &Value) -> bool {
+    let arguments = &params["arguments"];
+    let text = |name: &str| arguments[name].as_str().unwrap_or_default();
+    match name {
+        "progress" => progress(server, &params["_meta"]["progressToken"], arguments),
+        "log" => log(server, arguments["level"].as_str().unwrap_or("info"), text("text")),
+        "stderr" => eprintln!("{}", text("text")),
+        "set_tools" => set_tools(server, arguments),
+        "send" => server.send(text("line")),
+        "flood" => flood(server, text("what"), arguments["bytes"].as_u64().unwrap_or(u64::MAX)),
+        "freeze" => raise(SIGSTOP).unwrap(),
+        "allocate" => allocate(arguments["bytes"].as_u64().unwrap()),
+        _ => return false,
+    }
+    true
+}
+
+fn pause(arguments: &Value) {
+    thread::sleep(Duration::from_millis(arguments["ms"].as_u64().unwrap_or(0)));
+}
+
+fn progress(server: &Server, token: &Value, arguments: &Value) {
+    let total = arguments["steps"].as_u64().unwrap_or(3);
+    for step in 1..=total {
+        pause(arguments);
+        if !token.is_null() {
+            let progress = json!({"progressToken": token, "progress": step, "total": total});
+            server.notify("notifications/progress", progress);
+        }
+    }
 }
 
 fn run(command: &Value) -> String {
