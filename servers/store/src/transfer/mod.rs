@@ -101,6 +101,7 @@ enum Kind {
 struct Import {
     overwrite: bool,
     counts: Counts,
+    has_lines: bool,
     awaits_end: bool,
     /// With the lines that name them; built last.
     indexes: Vec<(usize, String, String)>,
@@ -112,6 +113,9 @@ pub fn import(store: Store, input: impl BufRead, overwrite: bool) -> Result<Coun
     store.rewrite(|store| {
         let mut import = Import { overwrite, ..Import::default() };
         while store.write(|transaction| import.chunk(&mut lines, transaction))? {}
+        if !import.has_lines {
+            return Err(at_line(1, bad_line("the input is empty")));
+        }
         if import.awaits_end {
             let cut_short = bad_line("the export is cut short: it has no end mark");
             return Err(at_line(lines.number(), cut_short));
@@ -137,6 +141,7 @@ impl Import {
                 return Ok(false);
             };
             bytes += text.len();
+            self.has_lines = true;
             let number = lines.number();
             self.line(&text, number, transaction).map_err(|error| at_line(number, error))?;
         }

@@ -89,6 +89,7 @@ fn a_failed_import_names_the_line_and_changes_nothing() {
     ] {
         assert_refused(import(folder.path(), [good.as_bytes(), bad].concat(), &[]), words);
     }
+    assert_refused(import(folder.path(), "\n", &[]), "the input is empty");
     assert_eq!(export(folder.path()), EXPORT);
 }
 
