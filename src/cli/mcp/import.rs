@@ -96,7 +96,7 @@ fn print_item(item: &Item, width: usize) {
             (style("+").green(), item.target.clone().unwrap_or_default(), &item.notes[..])
         }
         Action::Merge => (style("=").dim(), format!("the same as {server}"), &item.notes[..]),
-        Action::Present => (style("=").dim(), format!("already here as {server}"), &[][..]),
+        Action::Present => (style("=").dim(), format!("already here as {server}"), &item.notes[..]),
         Action::Skip => {
             (style("!").yellow(), format!("skipped: {}", item.notes.join("; ")), &[][..])
         }

@@ -83,7 +83,7 @@ fn find<'a>(transport: &'a mut Transport, env: &'a mut BTreeMap<String, String>)
     match transport {
         Transport::Builtin(_) => {}
         Transport::Command { command, args } => {
-            let words = [&[command.clone()], &args[..]].concat();
+            let words = [std::slice::from_ref(command), args].concat();
             let masked = mask_command_line(&words);
             for (at, text) in args.iter_mut().enumerate() {
                 let own_name = words[at + 1].split_once('=').map(|(name, _)| name);

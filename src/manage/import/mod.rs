@@ -147,6 +147,11 @@ impl Planner<'_> {
             if let Some(first) = self.plan.drafts.iter_mut().find(|it| it.name == *same.name) {
                 item.notes.extend(matching::merge(first, draft));
                 item.action = Action::Merge;
+            } else {
+                let is_looser = draft.exclude.iter().any(|tool| same.tools.allows(tool))
+                    || (draft.include.is_some() && same.tools.include.is_none());
+                let note = "not carried over: its tool filter; see `mcpvisor mcp configure`";
+                item.notes = Vec::from_iter(is_looser.then(|| note.into()));
             }
             return Ok(());
         }

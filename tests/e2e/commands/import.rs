@@ -103,3 +103,16 @@ fn a_bad_file_or_server_does_not_stop_the_rest() {
     assert_eq!(scratch.run(&["mcp", "list", "--json"]).json()[1]["tools"], 1);
     assert_eq!(scratch.run(&["call", "good__env", "name=V"]).stdout, "from the shell\n");
 }
+
+#[test]
+fn a_server_that_is_already_here_is_not_changed() {
+    let config = "[servers.mine]\ncommand = 'uvx'\nargs = ['mcp-server-git']\n";
+    let scratch = Scratch::new(config);
+    let entry =
+        json!({"command": "uvx", "args": ["mcp-server-git"], "disabledTools": ["git_reset"]});
+    write(&scratch, "other.json", json!({"mcpServers": {"git": entry}}).to_string());
+    let plan = scratch.run(&["mcp", "import", "other.json"]).success().stdout;
+    assert_contains(&plan, "already here as mine");
+    assert_contains(&plan, "not carried over: its tool filter");
+    assert_eq!(scratch.read_config(), config);
+}
