@@ -85,7 +85,14 @@ async fn serve(
     }
     let mut owned = vec![Owned::new(home.daemon_lock())?];
     owned.extend(socket.clone());
-    let watching = move || watch.run(&owned, |command| drop(orders.send(command)));
+    let stopping = hub.stopping().clone();
+    let watching = move || {
+        let lost = watch.run(&owned, |command| drop(orders.send(command)));
+        if !stopping.is_cancelled() {
+            tracing::info!("stopping, because {} is gone", lost.display());
+            let _ = orders.send(Command::Stop);
+        }
+    };
     std::thread::Builder::new().name("watch".into()).spawn(watching).cannot("start a thread")?;
 
     let writers = TaskTracker::new();

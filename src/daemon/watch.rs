@@ -55,16 +55,15 @@ impl Watch {
         Self { seen: files.each_ref().map(Stamp::of), files }
     }
 
-    /// Blocks until one of `owned` is lost, without which nobody can reach the daemon.
-    pub fn run(mut self, owned: &[Owned], order: impl Fn(Command)) {
+    /// Blocks until one of `owned` is lost, without which nobody can reach the daemon. Returns it.
+    pub fn run(mut self, owned: &[Owned], order: impl Fn(Command)) -> PathBuf {
         let (wake, events) = sync_channel(1);
         let mut is_polling = false;
         loop {
             // Links and folders may have changed too, so the watches are set afresh each time.
             let watcher = self.watcher(owned, wake.clone());
             if let Some(lost) = owned.iter().find(|file| file.is_lost()) {
-                tracing::info!("stopping, because {} is gone", lost.path.display());
-                return order(Command::Stop);
+                return lost.path.clone();
             }
             if self.stamps() != self.seen {
                 self.let_settle(&events);

@@ -51,6 +51,8 @@
 
 mod arguments;
 mod data_dir;
+#[cfg(feature = "postgres")]
+pub mod postgres_tls;
 mod result;
 mod schema;
 pub mod secrets;

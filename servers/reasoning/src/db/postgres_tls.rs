@@ -1,12 +1,6 @@
 //! `sslmode` and `sslrootcert` as libpq reads them. The driver itself knows only whether to encrypt.
 
-use std::sync::Arc;
-
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use mcpvisor_kit::postgres_tls::{Verify, connector};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 #[derive(Default)]
@@ -46,29 +40,9 @@ impl Tls {
     }
 
     pub fn connector(&self) -> Result<MakeRustlsConnect, String> {
-        let provider = crypto::aws_lc_rs::default_provider();
-        let any = AnyCertificate(provider.signature_verification_algorithms);
-        let builder = ClientConfig::builder_with_provider(provider.into())
-            .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?;
-        let builder = if self.verify {
-            builder.with_root_certificates(self.roots()?)
-        } else {
-            builder.dangerous().with_custom_certificate_verifier(Arc::new(any))
-        };
-        Ok(MakeRustlsConnect::new(builder.with_no_client_auth()))
-    }
-
-    fn roots(&self) -> Result<RootCertStore, String> {
-        let certificates = match &self.root_file {
-            Some(file) => CertificateDer::pem_file_iter(file)
-                .and_then(Iterator::collect)
-                .map_err(|error| format!("cannot read sslrootcert {file}: {error}"))?,
-            None => rustls_native_certs::load_native_certs().certs,
-        };
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates);
-        Ok(roots)
+        let verify = if self.verify { Verify::IssuerAndHost } else { Verify::Nothing };
+        connector(verify, self.root_file.as_deref())
+            .map_err(|cause| format!("DATABASE_URL {cause}"))
     }
 }
 
@@ -82,43 +56,4 @@ fn percent_decode(text: &str) -> String {
         }
     }
     String::from_utf8_lossy(&bytes).into()
-}
-
-/// `prefer` and `require` encrypt without asking who answers.
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer,
-        _: &[CertificateDer],
-        _: &ServerName,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, certificate, signed, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signed, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
 }

@@ -2,7 +2,6 @@
 
 mod functions;
 mod target;
-mod tls;
 
 use std::error::Error as _;
 use std::pin::pin;

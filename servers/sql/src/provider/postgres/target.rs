@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use mcpvisor_kit::postgres_tls::{self as tls, Verify};
 use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::tls::{self, Verify};
 use crate::provider::options::{Options, parse_port, split_port, split_scheme, unsupported_login};
 
 pub struct Target {

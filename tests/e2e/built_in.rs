@@ -1,0 +1,105 @@
+//! The built-in servers through the daemon. Each has a suite of its own beside its code.
+
+use std::path::Path;
+
+use mcpvisor_test_support::Postgres;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+fn add(scratch: &Scratch, name: &str, kind: &str, variables: &[String]) {
+    let options = variables.iter().flat_map(|variable| ["--env", variable]);
+    run(scratch.command(&["mcp", "add", name, "--builtin", kind]).args(options), "").success();
+}
+
+fn ok(client: &mut Client, tool: &str, arguments: Value) -> Value {
+    let result = client.call(tool, arguments);
+    assert!(!result.is_error, "{tool}: {}", result.text);
+    result.structured
+}
+
+#[test]
+fn chinook_is_explored_on_sqlite_and_postgres() {
+    let Some(chinook) = shared_path("data/chinook") else { return };
+    let script = |name| read_lossy(&chinook.join(name)).trim_start_matches('\u{feff}').to_owned();
+    let (scratch, postgres) = (Scratch::new(""), Postgres::start());
+    let sqlite = |sql: String| run(scratch.program("sqlite3").arg("shop.db"), sql).success().stdout;
+    sqlite(format!("PRAGMA synchronous = OFF; {}", script("Chinook_Sqlite.sql")));
+    postgres.psql("postgres", &script("Chinook_PostgreSql.sql"));
+    let source = |text: String| format!("MCPSQL_CONNECTION_STRING={text}");
+    add(&scratch, "lite", "sql", &[source(scratch.path("shop.db").display().to_string())]);
+    add(
+        &scratch,
+        "pg",
+        "sql",
+        &["MCPSQL_PROVIDER=postgres".into(), source(postgres.url("chinook"))],
+    );
+
+    let question = "SELECT g.name, count(*) FROM track t JOIN genre g ON g.genre_id = t.genre_id \
+        GROUP BY 1 ORDER BY 2 DESC LIMIT 5";
+    let mut client = scratch.client();
+    for (server, sql) in [("lite", question.replace('_', "")), ("pg", question.into())] {
+        let expected =
+            if server == "pg" { postgres.psql("chinook", &sql) } else { sqlite(sql.clone()) };
+        let tool = format!("{server}__run_query");
+        let rows = ok(&mut client, &tool, json!({"sql": sql}))["rows"].take();
+        let rows = rows
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|row| format!("{}|{}", row[0].as_str().unwrap(), row[1]));
+        assert_eq!(rows.collect::<Vec<_>>().join("\n"), expected.trim());
+        assert_contains(
+            &client.call(&tool, json!({"sql": "DELETE FROM genre"})).text,
+            "Query rejected:",
+        );
+    }
+}
+
+#[test]
+fn reasoning_keeps_a_write_through_a_kill_and_limits_claims_on_both_databases() {
+    let postgres = Postgres::start();
+    for variables in [vec![], vec![format!("DATABASE_URL={}", postgres.create_database("board"))]] {
+        let scratch = Scratch::new("");
+        add(&scratch, "r", "reasoning", &variables);
+        let (mut client, problem) = (scratch.client(), "Reverse a linked list in place in Rust");
+        let solved = json!({"problem_statement": problem, "solution_summary": "Swap the pointers"});
+        let id = ok(&mut client, "r__store_reasoning", solved)["reasoning_id"].take();
+        signal(scratch.server("r").pid.unwrap(), Signal::KILL);
+        scratch.wait_for_server("r", |server| server.pid.is_none());
+        let found = ok(&mut client, "r__resolve_reasoning", json!({"problem_statement": problem}));
+        assert_eq!((&found["hit"], &found["reasoning_id"]), (&json!(true), &id));
+
+        let task = ok(&mut client, "r__create_task", json!({"problem": problem}))["task_id"].take();
+        let claim = json!({"task_id": task, "agent_id": "one"});
+        let claims = [(); 5]
+            .map(|()| ok(&mut client, "r__claim_task", claim.clone())["execution_id"].take());
+        assert_eq!(failure(&client.call("r__claim_task", claim))["error"], "rate_limited");
+        ok(&mut client, "r__submit_result", json!({"execution_id": claims[4], "result": "Done"}));
+        assert_eq!(
+            ok(&mut client, "r__get_scorecard", json!({"agent_id": "one"}))["tasks_completed"],
+            1
+        );
+    }
+}
+
+#[test]
+fn the_store_keeps_its_data_in_its_folder_even_after_removal() {
+    if !Path::new(BINARY).with_file_name("mcpvisor-store").exists() {
+        assert!(std::env::var_os("CI").is_none(), "mcpvisor-store is not built");
+        return announce_skip("run `cargo build -p mcpvisor-store` first");
+    }
+    let scratch = Scratch::new("");
+    add(&scratch, "db", "store", &[]);
+    ok(&mut scratch.client(), "db__put_entity", json!({"key": "user:1", "value": {"age": 3}}));
+    let removed = scratch.run(&["mcp", "remove", "db"]).success();
+    assert_contains(&(removed.stdout + &removed.stderr), "state/servers/db");
+    scratch.stop_daemon();
+    add(&scratch, "db", "store", &[]);
+    let found = ok(
+        &mut scratch.client(),
+        "db__query",
+        json!({"query": "MATCH (u:User) RETURN u.age AS age"}),
+    );
+    assert_eq!(found["results"], json!([{"age": 3}]));
+}
