@@ -44,7 +44,9 @@ impl Catalogue {
     /// In the order of the config.
     pub fn shelves<'a>(&'a self, view: &'a View) -> impl Iterator<Item = &'a Shelf> {
         let servers = self.settings.config.servers.iter();
-        servers.filter(|it| self.covers(view, &it.name)).filter_map(|it| self.shelves.get(&it.name))
+        servers
+            .filter(|it| self.covers(view, &it.name))
+            .filter_map(|it| self.shelf_in(view, &it.name))
     }
 
     pub fn entries<'a>(
@@ -60,9 +62,17 @@ impl Catalogue {
     pub fn entry(&self, kind: Kind, view: &View, name: &str) -> Option<&Arc<Entry>> {
         let entry = match &view.server {
             Some(server) => {
-                self.shelves.get(&**server)?.sections[kind].by_own.get(name)?.as_ref()?
+                self.shelf_in(view, server)?.sections[kind].by_own.get(name)?.as_ref()?
             }
-            None => self.index[kind].get(name)?,
+            None => {
+                let is_shared = |entry: &&Arc<Entry>| {
+                    self.private_shelves(view).all(|it| it.server.name != entry.server)
+                };
+                let private = || {
+                    self.private_shelves(view).find_map(|shelf| shelf.sections[kind].named(name))
+                };
+                self.index[kind].get(name).filter(is_shared).or_else(private)?
+            }
         };
         (self.covers(view, &entry.server) && self.passes_profile(kind, view, &entry.name))
             .then_some(entry)
@@ -120,6 +130,23 @@ impl Catalogue {
         result
     }
 
+    /// The items from `first` on that fit into `room` bytes, and a cursor if there are more.
+    pub fn page(&self, kind: Kind, view: &View, first: usize, room: usize) -> Object {
+        let (mut result, mut items, mut left) = (Object::default(), Vec::new(), room);
+        for (at, entry) in self.entries(kind, view).enumerate().skip(first) {
+            let item = self.definition(kind, view, entry);
+            if let Some(rest) = left.checked_sub(item.len() + 1) {
+                left = rest;
+                items.push(item);
+            } else if item.len() < room {
+                result.set("nextCursor", &at.to_string());
+                break;
+            }
+        }
+        result.set_raw(kind.list_key(), Object::array(items));
+        result
+    }
+
     /// The definitions of the view's tools that best suit a query, best first.
     pub fn search(&mut self, view: &View, query: &str, limit: usize) -> Vec<Bytes> {
         if !self.searches.contains_key(view) {
@@ -170,7 +197,7 @@ impl Catalogue {
     pub(super) fn unprefixed(&self, view: &View) -> Option<&Shelf> {
         let servers = self.settings.config.servers.iter();
         let only = sole(servers.filter(|server| server.enabled && server.prefix.is_empty()))?;
-        self.shelves.get(&only.name).filter(|_| self.covers(view, &only.name))
+        self.shelf_in(view, &only.name).filter(|_| self.covers(view, &only.name))
     }
 
     fn passes_profile(&self, kind: Kind, view: &View, name: &str) -> bool {

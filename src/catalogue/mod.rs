@@ -5,6 +5,7 @@ mod listing;
 mod lookup;
 mod names;
 mod pins;
+mod private;
 mod repair;
 mod resources;
 pub mod search;
@@ -12,7 +13,7 @@ mod shelf;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 pub use listing::{Identity, Kind, Listing, PerKind};
@@ -34,6 +35,8 @@ pub struct Catalogue {
     settings: Arc<Settings>,
     /// One for each enabled server.
     shelves: HashMap<Arc<str>, Shelf>,
+    /// By the instance that listed them.
+    private: BTreeMap<u64, Shelf>,
     pub names: Names,
     /// By catalogue name; a URI that several servers list leads to the first in the config.
     index: PerKind<HashMap<Arc<str>, Arc<Entry>>>,
@@ -84,6 +87,7 @@ impl Catalogue {
             }
         }
         self.index_resources();
+        self.rebuild_private();
         changes
     }
 
@@ -120,19 +124,27 @@ impl Catalogue {
 
     /// The tools that wait for approval, but for those that a filter keeps out anyway.
     pub fn unapproved(&self, server: &str) -> Vec<ToolChange> {
-        let (Some(pins), Some(Shelf { server, listing: Some(listing), .. })) =
-            (self.pins(server), self.shelf(server))
-        else {
-            return Vec::new();
-        };
-        let mut changes = pins.changes_to(&Pins::of(&listing.items[Kind::Tools]));
-        changes.retain(|change| server.tools.allows(&change.tool));
+        let Some(pins) = self.pins(server) else { return Vec::new() };
+        let private = self.private.values().filter(|shelf| *shelf.server.name == *server);
+        let mut changes: Vec<ToolChange> = Vec::new();
+        for shelf in self.shelf(server).into_iter().chain(private) {
+            let listed = shelf.listing.iter().map(|it| Pins::of(&it.items[Kind::Tools]));
+            for change in listed.flat_map(|listed| pins.changes_to(&listed)) {
+                if shelf.server.tools.allows(&change.tool)
+                    && changes.iter().all(|it| it.tool != change.tool)
+                {
+                    changes.push(change);
+                }
+            }
+        }
         changes
     }
 
     pub fn set_pins(&mut self, server: &Arc<str>, pins: Pins) -> Vec<Change> {
         self.pins.insert(server.clone(), pins);
-        self.rebuild(server, Kind::Tools).into_iter().collect()
+        self.rebuild(server, Kind::Tools);
+        self.rebuild_private();
+        vec![(server.clone(), Kind::Tools)]
     }
 
     pub fn next_unsaved_pins(&mut self) -> Option<(Arc<str>, Pins)> {

@@ -95,6 +95,10 @@ impl Section {
         section
     }
 
+    pub fn named(&self, name: &str) -> Option<&Arc<Entry>> {
+        self.entries.iter().find(|entry| *entry.name == *name)
+    }
+
     fn withhold(&mut self, tool: &str, reason: String) {
         self.withheld.push(Withheld { tool: clip(tool, 120).into(), reason });
     }

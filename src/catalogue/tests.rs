@@ -93,7 +93,7 @@ fn no_route_leads_past_a_filter() {
     stock(&mut catalogue, "a", Kind::Tools, &["old", "drop"]);
     stock(&mut catalogue, "b", Kind::Tools, &["t"]);
     let route = |profile: Option<&str>, server: Option<&str>, name| {
-        let view = View { profile: profile.map(Into::into), server: server.map(Into::into) };
+        let view = View::new(profile.map(Into::into), server.map(Into::into));
         target(catalogue.route(Kind::Tools, &view, name))
     };
     assert_eq!(route(None, None, "new").unwrap(), "a old");

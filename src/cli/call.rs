@@ -47,7 +47,7 @@ pub fn run(home: &Home, mut args: Args) -> Outcome {
     let arguments = given.typed(schema).map_err(Error::WrongCall)?;
     warn_of_slips(&arguments, schema);
     let calling = format!("Calling {}", tool.name);
-    let view = View { profile: args.profile, server: None };
+    let view = View::new(args.profile, None);
     let raw = output::spin(&calling, |spinner| {
         call(home, view, &tool.name, arguments, &|it| spinner.say(&progress(&calling, it)))
     })?;

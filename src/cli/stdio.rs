@@ -30,5 +30,5 @@ impl Args {
 }
 
 pub fn run(home: &Home, Args { profile, server }: Args) -> ExitCode {
-    crate::shim::run(home, View { profile, server })
+    crate::shim::run(home, View::new(profile, server))
 }

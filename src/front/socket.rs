@@ -114,7 +114,7 @@ impl Front {
         if role == Role::Control {
             return Ok(self.take_commands(reader, writer).await);
         }
-        let view = View { profile, server };
+        let view = View::new(profile, server);
         if !self.is_configured.load(Relaxed) || self.check(&view).is_err() {
             // The name may be in an edit that the file watch has yet to report.
             let reloaded = self.hub.command(Command::Reload).await;

@@ -25,6 +25,9 @@ impl Redactor {
             let names = server.expandable().into_iter().flat_map(|text| variables_in(text));
             values
                 .extend(names.filter(|it| looks_secret(it)).filter_map(|it| settings.variable(it)));
+            values.extend(
+                server.expandable().into_iter().filter_map(expanded).flat_map(|it| embedded(&it)),
+            );
             let mut named: Vec<_> = server.env.iter().collect();
             match &server.transport {
                 Transport::Url { headers, .. } => named.extend(headers),
@@ -48,6 +51,12 @@ impl Redactor {
         self
     }
 
+    /// Also masks what `earlier` did, since a child may outlast the secret that it was given.
+    pub fn remembering(mut self, earlier: &Self) -> Self {
+        self.values.extend(earlier.values.iter().cloned());
+        self.with([])
+    }
+
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(text);
         for value in &self.values {
@@ -63,6 +72,21 @@ impl fmt::Debug for Redactor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Redactor({} values)", self.values.len())
     }
+}
+
+/// The passwords inside a URL or a connection string.
+fn embedded(text: &str) -> Vec<String> {
+    let decoded = |text: &str| {
+        let pair = format!("={}", text.replace('+', "%2B"));
+        url::form_urlencoded::parse(pair.as_bytes())
+            .map(|(_, value)| value.into_owned())
+            .collect::<String>()
+    };
+    let authority = text.split_once("://").and_then(|(_, rest)| rest.split('/').next());
+    let password = authority.and_then(|it| Some(it.rsplit_once('@')?.0.split_once(':')?.1));
+    let pairs = text.split(['?', '&', ';', ' ']).filter_map(|pair| pair.split_once('='));
+    let named = pairs.filter(|(name, _)| looks_secret(name)).map(|(_, value)| value);
+    password.into_iter().chain(named).flat_map(|secret| [secret.into(), decoded(secret)]).collect()
 }
 
 fn secret_options(args: &[String]) -> impl Iterator<Item = String> {
@@ -95,14 +119,14 @@ mod tests {
     #[test]
     fn secrets_are_masked_wherever_they_were_set() {
         let config = "[servers.a]\ncommand = 'x'\nargs = ['--api-key', 'from-arg', '${A_TOKEN}']\n\
-            env = { PASSWORD = 'from\"env', COLOUR = 'green' }\n\
+            env = { PASSWORD = 'from\"env', COLOUR = 'green', PG = 'x://u:in%20url@h/d?token=in-query' }\n\
             [servers.b]\nurl = 'x'\nheaders = { Authorization = 'Bearer from-header' }";
         let settings = Settings::new(
             Config::parse(config, Path::new("")).unwrap(),
             Secrets::parse("ANY='from file'", Path::new("")).unwrap(),
             |_| Some("inherited".into()),
         );
-        let text = r#"from-arg from\"env green from-header from+file inherited"#;
-        assert_eq!(settings.redactor.mask(text), "*** *** green *** *** ***");
+        let text = r#"from-arg from\"env green from-header from+file inherited in url in-query"#;
+        assert_eq!(settings.redactor.mask(text), "*** *** green *** *** *** *** ***");
     }
 }

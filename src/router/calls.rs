@@ -10,12 +10,11 @@ use super::detours::Detour;
 use super::input::Round;
 use super::parking::Parking;
 use super::requests::Disposal;
-use super::{About, Action, CallId, CallRecord, InstanceId, Router, Timer};
+use super::servers::removed;
+use super::{Action, CallId, CallRecord, InstanceId, Router, Timer};
 use crate::catalogue::Route;
 use crate::config::units::show_duration;
-use crate::wire::{
-    Charge, Code, Failure, Id, Message, Object, Outcome, Revision, RpcError, meta, translate,
-};
+use crate::wire::{Charge, Code, Failure, Message, Object, Outcome, Revision, RpcError, translate};
 
 const MAX_CALLS_OF_INSTANCE: usize = 16_384;
 const MAX_BYTES_OF_INSTANCE: usize = 256 << 20;
@@ -36,6 +35,8 @@ pub struct Call {
     /// What a new client is told in place of an old child's error, having lacked a capability.
     pub lack: Option<Box<RpcError>>,
     pub detour: Detour,
+    /// The progress token that the child was given, which a task keeps through later requests.
+    pub token: CallId,
     /// The keys of its task's input requests that the client was asked already.
     pub answered_keys: Vec<String>,
     /// It was sent once before, to a session that had expired.
@@ -77,6 +78,7 @@ impl Router {
             parking: None,
             lack: None,
             detour: Detour::None,
+            token: id,
             answered_keys: Vec::new(),
             is_resent: false,
             _bytes: bytes,
@@ -100,7 +102,8 @@ impl Router {
             None => self.instance_for(&route.server, Some((request.client, &request.peer)))?,
         };
         self.mark(id);
-        let instance = &self.instances[&id];
+        let is_counted = request.method == "tools/call" && !self.is_expected_retry(request, route);
+        let instance = self.instances.get(&id).ok_or_else(|| removed(&route.server))?;
         if instance.waiting.len() + instance.sent.len() >= MAX_CALLS_OF_INSTANCE
             || instance.bytes.bytes() > MAX_BYTES_OF_INSTANCE
         {
@@ -108,7 +111,7 @@ impl Router {
             let message = format!("server {} has its limit of {limits} in flight", route.server);
             return Err(Failure::new(Code::Overloaded, message, "Try again shortly."));
         }
-        if request.method == "tools/call" {
+        if is_counted {
             self.rates.admit(self.now, &request.peer.caller, &instance.server, &route.own)?;
         }
         Ok((id, instance.bytes.charge(size)))
@@ -147,17 +150,15 @@ impl Router {
     /// Delivers a call that waited, unless the lists or filters have changed under it.
     pub(super) fn deliver_waiting(&mut self, id: CallId) {
         let Some(call) = self.calls.get(&id) else { return };
-        let refusal = match self.route(&call.request) {
-            Ok(Disposal::Forward(route))
-                if route != call.route && call.request.method == "tools/call" =>
-            {
-                RpcError::invalid_params(
-                    "The tool changed while its server started; list the tools again",
-                )
-            }
-            Err(error) if call.request.method == "tools/call" => error,
-            Ok(Disposal::Fail(failure)) => return self.fail_call(id, &failure),
-            _ => return self.deliver(id),
+        let (request, server) = (&call.request, &call.route.server);
+        let refusal = match (request.method == "tools/call").then(|| self.route(request)) {
+            Some(Ok(Disposal::Forward(route))) if route == call.route => return self.deliver(id),
+            None if self.catalogue.shows(&request.peer.view, server) => return self.deliver(id),
+            Some(Ok(Disposal::Fail(failure))) => return self.fail_call(id, &failure),
+            Some(Err(error)) => error,
+            _ => RpcError::invalid_params(
+                "The catalogue changed while the server started; list it again",
+            ),
         };
         self.finish(id, Err(refusal.into()), Revision::HANDSHAKE);
     }
@@ -196,7 +197,7 @@ impl Router {
             instance.note_user(client);
         }
         if let Some(call) = self.calls.get_mut(&id).filter(|call| call.detour.task().is_none()) {
-            call.cap = self.now + timeout * PROGRESS_CAP;
+            (call.cap, call.token) = (self.now + timeout * PROGRESS_CAP, id);
         }
         self.set_clock(id, Clock::Until(self.now + timeout));
     }
@@ -227,27 +228,6 @@ impl Router {
             }
             outcome => self.finish(id, outcome, from),
         }
-    }
-
-    pub(super) fn progressed(&mut self, instance: InstanceId, mut params: Object) {
-        let id = params.read::<CallId>(meta::PROGRESS_TOKEN).unwrap_or_default();
-        let Some(instance) = self.instances.get(&instance).filter(|it| it.sent.contains(&id))
-        else {
-            return;
-        };
-        let Some(call) = self.calls.get(&id).filter(|call| call.parking.is_none()) else { return };
-        let token = call.request.params.object("_meta");
-        let Some(token) = token.and_then(|fields| Id::parse(fields.get(meta::PROGRESS_TOKEN)?))
-        else {
-            return;
-        };
-        params.set_raw(meta::PROGRESS_TOKEN, token.to_bytes());
-        let (client, about) = (call.request.client, About::Request(call.request.id.clone()));
-        if let Clock::Until(_) = call.clock {
-            let extended = call.cap.min(self.now + instance.server.timing.call_timeout);
-            self.set_clock(id, Clock::Until(extended));
-        }
-        self.inform(client, "notifications/progress", &params, about);
     }
 
     pub(super) fn call_expired(&mut self, id: CallId) {

@@ -105,6 +105,9 @@ impl Client {
 
 impl Router {
     pub(super) fn connected(&mut self, id: ClientId, peer: Peer, backlog: Gauge) {
+        if !peer.transient {
+            self.retry_discovery(&peer.view);
+        }
         let revision = peer.revision.unwrap_or(Revision::HANDSHAKE);
         let client = Client {
             peer: Arc::new(peer),
@@ -124,6 +127,10 @@ impl Router {
     pub(super) fn disconnected(&mut self, id: ClientId) {
         let Some(client) = self.clients.remove(&id) else { return };
         let mut calls: Vec<_> = client.open.values().filter_map(|open| open.call).collect();
+        // Only a client that comes anew for each request can return for a parked call.
+        let is_theirs =
+            |call: &&CallId| self.calls.get(call).is_some_and(|it| it.request.client == id);
+        calls.extend(self.parked.values().filter(|_| !client.peer.transient).filter(is_theirs));
         calls.sort_unstable();
         for call in calls {
             self.abandon(call, "the client has gone");

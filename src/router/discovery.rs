@@ -21,7 +21,7 @@ const GREETING_WAIT: Duration = Duration::from_millis(500);
 const BURST: usize = 8;
 const BURST_WINDOW: Duration = Duration::from_secs(1);
 const MAX_UNDERWAY: usize = 48;
-/// After this many failures, only a client's list request tries again.
+/// After this many failures, it is tried again only while a client is there.
 const MAX_ATTEMPTS: u32 = 8;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -94,11 +94,13 @@ impl Discovery {
         now: Instant,
         wait: Option<Duration>,
         failure: &Failure,
+        has_clients: bool,
     ) {
         let Some(unknown) = self.unknown.get_mut(server) else { return };
         unknown.attempts += 1;
         unknown.failure = Some(failure.clone());
-        let may_pass = unknown.attempts < MAX_ATTEMPTS && failure.code != Code::AuthRequired;
+        let may_pass =
+            (has_clients || unknown.attempts < MAX_ATTEMPTS) && failure.code != Code::AuthRequired;
         let due = now + wait.unwrap_or_default().max(RETRY_PAUSE);
         unknown.stage = if may_pass { Stage::Due(due) } else { Stage::Dormant };
         self.is_marked = true;
@@ -193,7 +195,7 @@ impl Router {
         Some(Disposal::Fail(failure))
     }
 
-    /// A client's list request gives the servers that were given up on one more try.
+    /// A new client or a list request gives the servers that were given up on one more try.
     pub(super) fn retry_discovery(&mut self, view: &View) {
         for (name, unknown) in &mut self.discovery.unknown {
             if unknown.stage == Stage::Dormant && self.catalogue.covers(view, name) {

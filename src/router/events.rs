@@ -32,6 +32,14 @@ pub struct View {
     pub profile: Option<String>,
     /// One server, under its own names.
     pub server: Option<String>,
+    /// The client's own instances, whose lists stand in for their servers'. The router fills it in.
+    pub instances: Vec<u64>,
+}
+
+impl View {
+    pub fn new(profile: Option<String>, server: Option<String>) -> Self {
+        Self { profile, server, instances: Vec::new() }
+    }
 }
 
 /// What the front knows of a client.

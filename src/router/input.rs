@@ -321,6 +321,7 @@ impl Router {
         let introduction = call.request.introduction.clone();
         if introduction.revision.is_stateless() {
             self.seal_state(call, &mut result);
+            self.expect_retry(id, &result);
             return self.finish(id, Ok(result), Revision::STATELESS);
         }
         let (instance, to) =

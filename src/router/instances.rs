@@ -91,6 +91,14 @@ impl Router {
             }
             Step::Start => self.start(id),
             Step::Refuse(failure) => self.fail_waiting(id, &failure),
+            // It would outgrow the limit again at once, so it must meet the backoff.
+            Step::Stop(Reason::Memory(bytes)) if !instance.life.has_served() => {
+                let message = format!(
+                    "server {name} held {} MiB before any call, which is past max_memory",
+                    bytes >> 20
+                );
+                self.give_up(id, Failure::new(Code::StartFailed, message, "Raise `max_memory`."));
+            }
             Step::Stop(reason) => self.stop(id, reason),
             Step::StartTimedOut => {
                 let is_greeted = instance.greeted().is_some();
@@ -137,18 +145,29 @@ impl Router {
         }
     }
 
-    fn rest(&mut self, id: InstanceId, until: Option<Instant>) {
-        let Some(instance) = self.instances.get_mut(&id) else { return };
+    fn rest(&mut self, id: InstanceId, mut until: Option<Instant>) {
+        let Some(instance) = self.instances.get(&id) else { return };
         let is_orphan = match instance.owner {
             Owner::Client(client) => !self.clients.contains_key(&client),
             _ => !self.servers.get(&instance.server.name).is_some_and(|it| it.is_enabled),
         };
-        let is_spent = instance.owner != Owner::Everyone && instance.life.is_settled(self.now);
-        let is_unused =
-            instance.child.is_none() && instance.sent.is_empty() && instance.subscribers.is_empty();
-        if is_unused && until.is_none() && (is_orphan || is_spent) {
-            return self.remove_instance(id);
+        // Every call that names the instance is charged to its bytes, also one that is parked.
+        let is_unused = instance.child.is_none()
+            && instance.bytes.bytes() == 0
+            && instance.subscribers.is_empty();
+        let is_missed = || {
+            self.catalogue.is_distinct(id) && self.clients.keys().any(|it| self.is_owner(*it, id))
+        };
+        if is_unused
+            && until.is_none()
+            && (is_orphan || instance.owner != Owner::Everyone && !is_missed())
+        {
+            until = instance.life.remembers_until().filter(|at| !is_orphan && *at > self.now);
+            if until.is_none() {
+                return self.remove_instance(id);
+            }
         }
+        let Some(instance) = self.instances.get_mut(&id) else { return };
         let chore = instance.child.as_ref().and_then(Child::wake_at).filter(|at| *at > self.now);
         // An earlier timer is left to run out, which spares every call from moving it.
         if let Some(at) = until.into_iter().chain(chore).min()
@@ -310,7 +329,7 @@ impl Router {
             self.fail_waiting(id, &failure);
         }
         if is_common {
-            self.discovery.failed(&name, self.now, wait, &failure);
+            self.discovery.failed(&name, self.now, wait, &failure, !self.clients.is_empty());
         }
         failure
     }

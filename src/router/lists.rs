@@ -9,6 +9,7 @@ use serde_json::json;
 use super::from_child::{Child, Chore, describe};
 use super::loops::marks_in;
 use super::servers::Owner;
+use super::subscriptions::News;
 use super::{Action, InstanceId, Router};
 use crate::catalogue::{Kind, Listing, PerKind};
 use crate::config::Scope;
@@ -218,6 +219,9 @@ impl Router {
             .get(&name)
             .is_some_and(|it| it.is_enabled && it.fingerprint == child.fingerprint)
         {
+            if instance.owner != Owner::Everyone {
+                return self.publish_private(id, &name, kind, items);
+            }
             self.publish(id, &name, kind, items);
             self.answer_checks(id, &name);
         }
@@ -257,11 +261,36 @@ impl Router {
         }
         if differs {
             let changes = self.catalogue.update(name, listing);
-            let settings = self.settings.clone();
-            self.announce(&changes, &settings.config.profiles, is_first);
+            self.announce(&changes, if is_first { News::First } else { News::Later });
         }
         if self.discovery.listed(name, kind, is_whole) {
             self.release_listed(id);
+        }
+    }
+
+    /// What one project's or client's child lists is for them alone, and is not cached.
+    fn publish_private(
+        &mut self,
+        id: InstanceId,
+        name: &Arc<str>,
+        kind: Kind,
+        items: Option<Vec<Bytes>>,
+    ) {
+        let identity = self.child_mut(id).and_then(|child| child.identity.clone());
+        let (shared, own) = (self.catalogue.listing(name), self.catalogue.private_listing(id));
+        let Some((identity, before)) = identity.zip(own.or(shared).cloned()) else { return };
+        let is_new = own.is_none();
+        if is_new && identity.version != before.identity.version {
+            self.discovery.add(name.clone(), self.now, false);
+        }
+        let mut listing = Listing { identity, ..Listing::clone(&before) };
+        items.into_iter().for_each(|items| listing.replace(kind, items));
+        if before.items[Kind::Tools] != listing.items[Kind::Tools] {
+            self.note_tool_changes(name, &before.items[Kind::Tools], &listing.items[Kind::Tools]);
+        }
+        if is_new || *before != listing {
+            let changes = self.catalogue.update_private(id, name, Arc::new(listing));
+            self.announce(&changes, News::Private(id));
         }
     }
 

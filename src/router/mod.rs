@@ -17,6 +17,7 @@ mod lists;
 mod loops;
 mod outbound;
 mod parking;
+mod progress;
 mod reports;
 mod requests;
 mod search_mode;
@@ -29,7 +30,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
@@ -110,6 +111,7 @@ pub struct Router {
     calls: BTreeMap<CallId, calls::Call>,
     questions: BTreeMap<u64, input::Question>,
     parked: HashMap<String, CallId>,
+    expected_retries: VecDeque<String>,
     tasks: BTreeMap<u64, tasks::Task>,
     discovery: discovery::Discovery,
     links: links::Links,
@@ -142,6 +144,7 @@ impl Router {
             calls: BTreeMap::new(),
             questions: BTreeMap::new(),
             parked: HashMap::new(),
+            expected_retries: VecDeque::new(),
             tasks: BTreeMap::new(),
             discovery: discovery::Discovery::default(),
             links: links::Links::default(),

@@ -8,8 +8,11 @@ use super::clients::Request;
 use super::input::INPUT_WAIT;
 use super::requests::subject;
 use super::{CallId, LOCAL, Router};
+use crate::catalogue::Route;
 use crate::text::sha256_hex;
 use crate::wire::{Object, Outcome, Revision, RpcError};
+
+const RETRIES_KEPT: usize = 1024;
 
 pub struct Parking {
     /// Random, and good for one retry.
@@ -61,8 +64,8 @@ impl Router {
         if let Some(instance) = self.instances.get_mut(&instance) {
             instance.sent.remove(&id);
         }
+        // Its questions stay open: they may well be for another call of the same client.
         self.mark(instance);
-        self.drop_questions(|question| question.call == Some(id), "the call has ended");
         None
     }
 
@@ -91,10 +94,6 @@ impl Router {
         {
             open.call = Some(id);
         }
-        if let Some((outcome, from)) = parking.outcome {
-            self.finish(id, outcome, from);
-            return Ok(true);
-        }
         self.set_clock(id, parking.clock);
         let responses = retry.params.object("inputResponses").unwrap_or_default();
         let mut answers = Vec::new();
@@ -107,8 +106,10 @@ impl Router {
             self.answer_question(key, Ok(answer));
         }
         self.pause_clocks(instance);
-        if !is_complete {
-            self.park(id);
+        match parking.outcome {
+            Some((outcome, from)) => self.finish(id, outcome, from),
+            None if !is_complete => self.park(id),
+            None => {}
         }
         Ok(true)
     }
@@ -158,6 +159,30 @@ impl Router {
             params.set("requestState", state);
         }
         Ok(())
+    }
+
+    /// Lets the retry of a call that a new child interrupted pass the rate limits, once.
+    pub(super) fn expect_retry(&mut self, id: CallId, result: &Object) {
+        let Some(call) = self.calls.get(&id) else { return };
+        let key = self.retry_key(&call.request, &call.route, result);
+        if self.expected_retries.len() == RETRIES_KEPT {
+            self.expected_retries.pop_front();
+        }
+        self.expected_retries.push_back(key);
+    }
+
+    pub(super) fn is_expected_retry(&mut self, request: &Request, route: &Route) -> bool {
+        if request.params.get("requestState").or(request.params.get("inputResponses")).is_none() {
+            return false;
+        }
+        let key = self.retry_key(request, route, &request.params);
+        let at = self.expected_retries.iter().position(|expected| *expected == key);
+        at.and_then(|at| self.expected_retries.remove(at)).is_some()
+    }
+
+    fn retry_key(&self, request: &Request, route: &Route, holder: &Object) -> String {
+        let state = holder.text("requestState").unwrap_or_default();
+        self.sign(&["retry", &request.peer.caller, &route.server, &route.own, &state])
     }
 
     fn seal(&self, call: &Call, state: &str) -> String {

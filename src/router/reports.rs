@@ -7,6 +7,7 @@ use bytes::Bytes;
 use serde_json::json;
 
 use super::servers::removed;
+use super::subscriptions::News;
 use super::{
     Action, Checked, OfferedTool, Query, Router, ServerStatus, State, Ticket, ToolInfo, View,
 };
@@ -77,7 +78,7 @@ impl Router {
             server_name: listing.identity.name.clone(),
             version: listing.identity.version.clone(),
             protocol: listing.identity.protocol.as_str().into(),
-            tools: self.tool_infos(&View { profile: None, server: Some(server.into()) }),
+            tools: self.tool_infos(&View::new(None, Some(server.into()))),
             offered: offered.collect(),
             withheld: shelf.sections[Kind::Tools].withheld.clone(),
             prompts: shelf.sections[Kind::Prompts].entries.len(),
@@ -86,9 +87,9 @@ impl Router {
     }
 
     pub(super) fn approved(&mut self, server: &Arc<str>, pins: Pins) {
-        let (changes, settings) = (self.catalogue.set_pins(server, pins), self.settings.clone());
+        let changes = self.catalogue.set_pins(server, pins);
         self.note(server, "its tools were approved");
-        self.announce(&changes, &settings.config.profiles, false);
+        self.announce(&changes, News::Later);
     }
 
     /// Records how a server's tools have changed, pinned or not.

@@ -16,6 +16,9 @@ use crate::wire::{
     RpcError, meta, mirror,
 };
 
+/// Room for the id, the cursor and the rest around a list.
+const ENVELOPE: usize = 4096;
+
 /// What becomes of a request that is not refused.
 pub enum Disposal {
     Answer(Object),
@@ -240,9 +243,6 @@ impl Router {
     }
 
     fn list(&mut self, request: &Request, kind: Kind) -> Decision {
-        if request.params.text("cursor").is_some_and(|cursor| !cursor.is_empty()) {
-            return Err(RpcError::invalid_params("Unknown cursor: every list comes as one page"));
-        }
         self.retry_discovery(&request.peer.view);
         if self.discovery_delays_list(&request.peer.view, kind) {
             return Ok(Disposal::Defer);
@@ -250,16 +250,28 @@ impl Router {
         if let Some(client) = self.clients.get_mut(&request.client) {
             client.has_listed = true;
         }
-        if kind == Kind::Tools && self.is_searched(&request.peer.view) {
-            return Ok(Disposal::Answer(self.search_mode_list(&request.peer.view)));
-        }
-        Ok(Disposal::Answer(self.catalogue.list(kind, &request.peer.view)))
+        let (view, cursor) =
+            (self.view_of(request), request.params.text("cursor").filter(|it| !it.is_empty()));
+        let whole = match kind == Kind::Tools && self.is_searched(&view) {
+            true => return Ok(Disposal::Answer(self.search_mode_list(&view))),
+            false => self.catalogue.list(kind, &view),
+        };
+        // Some clients read only the first page, so there are pages only where a line would be too long.
+        let limit = self.settings.config.limits.max_result;
+        let room = limit - ENVELOPE.min(limit / 4);
+        let first = match (cursor.map(|cursor| cursor.parse()), whole.size() <= room) {
+            (None, true) => return Ok(Disposal::Answer(whole)),
+            (None, false) => 0,
+            (Some(Ok(first)), false) => first,
+            _ => return Err(RpcError::invalid_params("Unknown cursor; list again without one")),
+        };
+        Ok(Disposal::Answer(self.catalogue.page(kind, &view, first, room)))
     }
 
     /// Finds the server for a request that names a tool, a prompt or a resource.
     pub(super) fn route(&self, request: &Request) -> Decision {
         let (kind, name) = subject(&request.method, &request.params)?;
-        let view = &request.peer.view;
+        let view = &self.view_of(request);
         let is_named = matches!(kind, Kind::Tools | Kind::Prompts);
         let route = match is_named {
             true => self.catalogue.route(kind, view, &name),

@@ -60,7 +60,7 @@ impl Router {
         }
         let arguments = request.params.object("arguments").unwrap_or_default();
         let via = match request.params.text("name")?.as_str() {
-            SEARCH => return Some(self.search(&request.peer.view, &arguments)),
+            SEARCH => return Some(self.search(&self.view_of(request), &arguments)),
             CALL => Via::CallTool,
             CALL_READ => Via::CallReadTool,
             _ => return None,
@@ -70,9 +70,10 @@ impl Router {
         };
         // Models often put the arguments into a string.
         let inner = match (arguments.text("arguments"), arguments.get("arguments")) {
-            (Some(text), _) => {
-                Object::parse(&text.replace(['\r', '\n'], " ").into()).ok().map(|it| it.to_bytes())
-            }
+            // In valid JSON a line break is between tokens, where a space means the same.
+            (Some(text), _) => Object::parse(&text.clone().into())
+                .ok()
+                .map(|_| text.replace(['\r', '\n'], " ").into()),
             (None, Some(json)) if json != "null" => json.starts_with(b"{").then(|| json.clone()),
             (None, _) => Some("{}".into()),
         };

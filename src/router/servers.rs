@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::clients::Request;
 use super::instances::Instance;
-use super::{Action, ClientId, InstanceId, Peer, Router, ServerEvent};
+use super::subscriptions::News;
+use super::{Action, ClientId, InstanceId, Peer, Router, ServerEvent, View};
 use crate::catalogue::Listing;
 use crate::config::{Scope, Server, Settings, Start};
 use crate::supervisor::life::Reason;
@@ -87,7 +89,7 @@ impl Router {
             self.define_server(server, settings.fingerprint(server));
         }
         self.drop_hidden_subscriptions();
-        self.announce(&changes, &old.config.profiles, false);
+        self.announce(&changes, News::Reload(&old.config.profiles));
         self.discovery.is_marked = true;
     }
 
@@ -193,6 +195,7 @@ impl Router {
     pub(super) fn remove_instance(&mut self, id: InstanceId) {
         let Some(instance) = self.instances.remove(&id) else { return };
         self.forget_tasks_of(id);
+        self.catalogue.drop_private(id);
         let Some(supervised) = self.servers.get_mut(&instance.server.name) else { return };
         supervised.instances.remove(&instance.owner);
         if !supervised.is_enabled && supervised.instances.is_empty() {
@@ -200,8 +203,23 @@ impl Router {
         }
     }
 
+    pub(super) fn is_owner(&self, client: ClientId, instance: InstanceId) -> bool {
+        let both = self.clients.get(&client).zip(self.instances.get(&instance));
+        both.is_some_and(|(it, instance)| {
+            Owner::of(instance.server.scope, client, &it.peer) == instance.owner
+        })
+    }
+
+    /// What a request's client sees, with the lists of its own instances.
+    pub(super) fn view_of(&self, request: &Request) -> View {
+        let own =
+            self.catalogue.private_instances().filter(|it| self.is_owner(request.client, *it));
+        View { instances: own.collect(), ..request.peer.view.clone() }
+    }
+
     /// Stops the children that belonged to a client alone.
     pub(super) fn release_instances(&mut self, client: ClientId) {
+        self.marked.extend(self.catalogue.private_instances());
         let owner = Owner::Client(client);
         let scoped = self.servers.values().filter(|it| it.server.scope == Scope::Client);
         let owned: Vec<_> = scoped.filter_map(|it| it.instances.get(&owner).copied()).collect();

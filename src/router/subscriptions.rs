@@ -20,6 +20,18 @@ const MAX_SUBSCRIPTIONS: usize = 10_000;
 const LISTEN_PAUSE: Duration = Duration::from_secs(2);
 const ANNOUNCED: [Kind; 3] = [Kind::Tools, Kind::Prompts, Kind::Resources];
 
+/// How lists came to change.
+#[derive(Clone, Copy)]
+pub enum News<'a> {
+    /// With the profiles as they were.
+    Reload(&'a BTreeMap<String, Profile>),
+    /// A server's first lists, which are news only to those who have listed without them.
+    First,
+    Later,
+    /// An instance's own lists, which only its owner sees.
+    Private(InstanceId),
+}
+
 /// An open `subscriptions/listen`.
 pub struct Listen {
     request: Request,
@@ -83,7 +95,7 @@ impl Router {
 
     fn listen_to(&mut self, request: &Request, uri: &str) -> Option<()> {
         let route = self.catalogue.route_uri(
-            &request.peer.view,
+            &self.view_of(request),
             uri,
             self.links.server(&request.peer.caller, uri),
         )?;
@@ -297,21 +309,19 @@ impl Router {
         }
     }
 
-    /// Tells each client of the changes that it can see. `before` are the profiles as they were.
-    /// A server's first lists are news only to those who have listed without them.
-    pub(super) fn announce(
-        &mut self,
-        changes: &[Change],
-        before: &BTreeMap<String, Profile>,
-        are_first: bool,
-    ) {
+    /// Tells each client of the changes that it can see.
+    pub(super) fn announce(&mut self, changes: &[Change], news: News) {
         let mut told = Vec::new();
         for (id, client) in &self.clients {
             let view = &client.peer.view;
-            let is_redefined = view
-                .profile
-                .as_ref()
-                .is_some_and(|it| before.get(it) != self.settings.config.profiles.get(it));
+            let is_redefined = match news {
+                News::Reload(before) => view
+                    .profile
+                    .as_ref()
+                    .is_some_and(|it| before.get(it) != self.settings.config.profiles.get(it)),
+                News::Private(instance) if !self.is_owner(*id, instance) => continue,
+                News::Private(_) | News::First | News::Later => false,
+            };
             for kind in ANNOUNCED {
                 let is_seen = |(server, changed): &Change| {
                     changed.capability() == kind.capability() && self.catalogue.covers(view, server)
@@ -319,7 +329,7 @@ impl Router {
                 if !is_redefined && !changes.iter().any(is_seen) {
                     continue;
                 }
-                if client.has_handshake && (client.has_listed || !are_first) {
+                if client.has_handshake && (client.has_listed || !matches!(news, News::First)) {
                     told.push((*id, kind, None));
                 }
                 let listens = client.listens.iter().filter(|listen| listen.kinds.contains(&kind));

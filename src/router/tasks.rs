@@ -11,7 +11,7 @@ use super::requests::{Decision, Disposal, required};
 use super::{About, CallId, ClientId, InstanceId, Peer, Router, Timer};
 use crate::catalogue::Route;
 use crate::text::clip;
-use crate::wire::{Object, RpcError, meta};
+use crate::wire::{Id, Object, RpcError, meta};
 
 /// Beyond this many, the oldest finished task is forgotten, or else the oldest.
 const MAX_TASKS: usize = 4096;
@@ -28,6 +28,8 @@ pub struct Task {
     /// The child's own id, unless this caller has another task of that id.
     shown: String,
     pub is_running: bool,
+    /// The progress token that the child has, and the client's own.
+    pub progress: Option<(CallId, Id)>,
     /// Its last known state, for `tasks/list`.
     state: Bytes,
     expires: Instant,
@@ -102,6 +104,7 @@ impl Router {
             shown: if is_taken { format!("{own}-{key}") } else { own.clone() },
             route: Route { server: call.route.server.clone(), own: own.into() },
             is_running: true,
+            progress: call.clients_token().map(|token| (call.token, token)),
             state: Bytes::new(),
             expires: self.now,
         };

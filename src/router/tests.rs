@@ -30,7 +30,7 @@ impl Bench {
         let (to_clients, to_children) = Default::default();
         let router = Router::new(Origin::for_tests(now, 1));
         let mut bench = Self { router, now, children: HashMap::new(), to_clients, to_children };
-        let text = "servers = { a.command = 'x', b.command = 'x', new.command = 'x' }";
+        let text = "servers = { a.command = 'x', b.command = 'x', new.command = 'x', new.rate_limits.slow = '1/h' }";
         let settings =
             Settings::new(Config::parse(text, "".as_ref()).unwrap(), Secrets::default(), |_| None);
         bench.feed(Event::Configured { settings: Arc::new(settings), cached: HashMap::new() });
@@ -293,4 +293,56 @@ fn an_old_client_calls_a_new_tool_that_needs_a_task_and_input() {
         json!({"status": "completed", "result": {"content": [], "resultType": "complete"}}),
     );
     assert_eq!(bench.heard(OLD)["result"], json!({"content": []}));
+}
+
+#[test]
+fn a_question_outlasts_the_other_call_that_it_was_parked_on() {
+    let mut bench = Bench::new();
+    (0..2).for_each(|_| bench.ask(NEW, "tools/call", json!({"name": "a__t"})));
+    let (_, second) = (bench.received("a"), bench.received("a"));
+    bench.child_says("a", elicit());
+    bench.child_says("a", json!({"id": second["id"], "result": {"content": []}}));
+    let parked = bench.heard(NEW)["result"].clone();
+    let key = parked["inputRequests"].as_object().unwrap().keys().next().unwrap();
+    let responses = json!({key: {"action": "accept"}});
+    bench.ask(NEW, "tools/call", json!({"name": "a__t", "requestState": parked["requestState"], "inputResponses": responses}));
+    assert_eq!(bench.received("a")["result"], json!({"action": "accept"}));
+    assert_eq!(bench.heard(NEW)["result"]["resultType"], "complete");
+}
+
+#[test]
+fn a_parked_call_is_cancelled_when_its_client_leaves() {
+    let mut bench = Bench::new();
+    bench.ask(NEW, "tools/call", json!({"name": "a__t"}));
+    let call = bench.received("a");
+    bench.child_says("a", elicit());
+    bench.feed(Event::Disconnected { client: NEW });
+    assert_eq!(bench.received("a")["params"]["requestId"], call["id"]);
+}
+
+#[test]
+fn a_retry_with_input_is_not_counted_again_and_only_once() {
+    let mut bench = Bench::new();
+    bench.ask(NEW, "tools/call", json!({"name": "new__slow"}));
+    bench.answer("new", "tools/call", json!({"resultType": "input_required", "requestState": "s"}));
+    let retry =
+        json!({"name": "new__slow", "requestState": bench.heard(NEW)["result"]["requestState"]});
+    (0..2).for_each(|_| bench.ask(NEW, "tools/call", retry.clone()));
+    assert_eq!(bench.received("new")["method"], "tools/call");
+    assert!(bench.heard(NEW).to_string().contains("rate_limited"));
+}
+
+#[test]
+fn a_task_keeps_its_progress() {
+    let mut bench = Bench::new();
+    bench.ask(
+        OLD,
+        "tools/call",
+        json!({"name": "a__slow", "task": {}, "_meta": {"progressToken": "p"}}),
+    );
+    let params =
+        bench.answer("a", "tools/call", json!({"task": {"taskId": "1", "status": "working"}}));
+    bench.heard(OLD);
+    bench.child_says("a", json!({"method": "notifications/progress", "params": params["_meta"]}));
+    assert_eq!(bench.heard(OLD)["params"], json!({"progressToken": "p"}));
 }

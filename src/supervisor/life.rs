@@ -245,9 +245,10 @@ impl Life {
         self.wait_until = None;
     }
 
-    /// Whether its failures are few or old enough to be forgotten with it.
-    pub fn is_settled(&self, now: Instant) -> bool {
-        self.failure.is_none() || self.started().is_none_or(|it| now >= it + 2 * MAX_BACKOFF)
+    /// Until when its failures still count for something, if it has any.
+    pub fn remembers_until(&self) -> Option<Instant> {
+        let last = self.failure.as_ref().and(self.wait_until.or(self.started()))?;
+        Some(last + STABLE_AFTER)
     }
 
     pub fn wait(&self, now: Instant) -> Option<Duration> {

@@ -56,6 +56,20 @@ fn all_pages_come_as_one_and_then_from_the_cache() {
 }
 
 #[test]
+fn a_list_has_pages_only_past_the_size_of_a_result() {
+    let scratch =
+        Scratch::new(&(child_server("a", &["--many-tools=200"]) + "[limits]\nmax_result = '4KiB'"));
+    let (mut client, mut cursor, mut count) = (scratch.client(), json!(""), 0);
+    while cursor.is_string() {
+        let page = client.request("tools/list", json!({"cursor": cursor}));
+        assert!(page.to_string().len() < 4096);
+        (cursor, count) =
+            (page["nextCursor"].clone(), count + page["tools"].as_array().unwrap().len());
+    }
+    assert_eq!(count, 200);
+}
+
+#[test]
 fn a_straggler_holds_nobody_up_and_is_announced() {
     let slow = child_server("slow", &["--tools=echo", "--start-gate=gate"]);
     let scratch = Scratch::new(&(slow + &child_server("quick", &["--tools=echo"])));
@@ -106,6 +120,11 @@ fn scopes_give_each_project_or_client_its_own_child_and_roots() {
     assert!(projects[0] == projects[1] && projects[1] != projects[2] && own[0] != own[1]);
     assert!(clients[2].call("p__cwd", json!({})).text.ends_with("/y"));
     assert_contains(&clients[2].call("p__ask", json!({"method": "roots/list"})).text, "/y\"}]");
+    clients[0].call("c__set_tools", json!({"tools": ["private"]}));
+    clients[0].notification("notifications/tools/list_changed");
+    assert!(!clients[0].call("c__private", json!({})).is_error);
+    assert!(!clients[1].tool_names().contains(&"c__private".into()));
+    assert_eq!(clients[1].call("c__pid", json!({})).text, own[1]);
     clients[0].close();
     wait_for_exit(own[0].parse().unwrap());
 }
@@ -202,6 +221,16 @@ fn a_pinned_tool_that_changes_on_the_start_of_its_call_is_withheld_until_approve
     scratch.run(&["mcp", "approve", "a", "--yes"]).success();
     scratch.stop_daemon();
     assert!(!scratch.client().call("a__echo", json!({})).is_error);
+}
+
+#[test]
+fn a_pin_holds_while_a_server_without_a_prefix_is_being_discovered() {
+    let scratch = pinned();
+    describe(&scratch, "Changed");
+    let undiscovered = child_server("b", &["--start-gate=never"]) + "prefix = ''";
+    scratch.write_config(&(scratch.read_config() + &undiscovered));
+    refusal(&mut scratch.client(), "a__echo");
+    assert!(!read_lossy(&scratch.path("journal")).contains("tools/call"));
 }
 
 #[test]

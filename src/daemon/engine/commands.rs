@@ -40,8 +40,7 @@ impl Engine {
                 let settings = self.hub.settings();
                 let known =
                     profile.iter().try_for_each(|name| settings.config.profile(name).map(drop));
-                return self
-                    .relay(known.map(|()| Query::Tools(View { profile, server: None })), asker);
+                return self.relay(known.map(|()| Query::Tools(View::new(profile, None))), asker);
             }
             Command::Check { server } => {
                 return self.relay(self.server(&server).map(Query::Check), asker);
@@ -107,6 +106,8 @@ impl Engine {
             loaded.inspect_err(|problem| tracing::warn!("the config is unchanged: {problem}"))?;
         if (&settings.config, &settings.secrets) != (&old.config, &old.secrets) {
             tracing::info!("the config was read again");
+            let mut settings = settings;
+            settings.redactor = settings.redactor.remembering(&old.redactor);
             self.configure(Arc::new(settings));
         } else {
             // A listener that could not open tries again.

@@ -87,7 +87,7 @@ fn view(path: &str, grant: &Grant, config: &Config) -> Result<View, Refusal> {
         config.profiles.get(name).ok_or_else(gone)
     });
     let reachable = bound.transpose()?.and_then(|profile| profile.servers.as_ref());
-    let mut view = View { profile: grant.profile.clone(), server: None };
+    let mut view = View::new(grant.profile.clone(), None);
     let mut segments = path.split('/').skip(2);
     match (segments.next(), segments.next()) {
         (Some("profiles"), Some(name)) => match &grant.profile {

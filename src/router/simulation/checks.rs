@@ -13,7 +13,10 @@ impl World {
             let instance = router.instances.get(&call.instance);
             let is_held =
                 instance.is_some_and(|it| it.waiting.contains(id) != it.sent.contains(id));
-            assert!(is_held || call.is_answered(), "call {id} belongs to no instance");
+            assert!(
+                instance.is_some() && (is_held || call.is_answered()),
+                "call {id} belongs to no instance"
+            );
             match call.clock {
                 Clock::Until(at) => assert!(router.timers.contains(&(at, Timer::Call(*id)))),
                 Clock::Paused { .. } => {
