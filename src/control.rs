@@ -76,6 +76,10 @@ pub enum Command {
     Approve { server: String, tools: Vec<Value> },
     /// Answered with null once every finished call is in the call log.
     FlushUsage,
+    /// Answered with the `Counters` of `/metrics`.
+    Counters,
+    /// Answered with a link that signs one browser in to the dashboard.
+    Dashboard,
     /// Reads the config again. Answered with null, or with what is wrong with the file.
     Reload,
     /// Runs `hub.keyring().read(home)`. Answered with null once revoked tokens are out of use.

@@ -3,6 +3,7 @@
 mod call;
 mod connect;
 mod control;
+mod dashboard;
 pub mod login;
 mod logs;
 mod manuals;
@@ -66,6 +67,8 @@ enum Command {
     Usage(usage::Args),
     /// Check the config, the permissions and every server, and say what to mend
     Doctor(Format),
+    /// Print a one-time link to the web dashboard
+    Dashboard,
     /// Make the daemon read the config now
     Reload,
     /// Start a server anew, clearing any backoff
@@ -146,6 +149,7 @@ fn run(command: Command) -> Result<ExitCode, Error> {
         Command::Logs(args) => logs::run(&Home::from_env()?, args)?,
         Command::Usage(args) => usage::run(&Home::from_env()?, args)?,
         Command::Doctor(format) => status::doctor(&Home::from_env()?, format)?,
+        Command::Dashboard => dashboard::run(&Home::from_env()?)?,
         Command::Reload => control::reload(&Home::from_env()?)?,
         Command::Restart { name } => control::restart(&Home::from_env()?, &name)?,
         Command::Stop => control::stop(&Home::from_env()?)?,

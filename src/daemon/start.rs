@@ -98,7 +98,7 @@ async fn serve(
     let writers = TaskTracker::new();
     tokio::spawn(obey(ordered, hub.clone()));
     tokio::spawn(front::socket::serve(listener, hub.clone(), writers.clone(), !broken));
-    writers.spawn(front::http::serve(hub.clone(), home.clone()));
+    writers.spawn(front::http::serve(hub.clone(), home.clone(), engine.dashboard()));
     tokio::spawn(systemd::report(hub.clone()));
     tracing::info!("mcpvisor {} is up, with pid {}", crate::VERSION, std::process::id());
     launcher.report(None);

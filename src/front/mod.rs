@@ -1,4 +1,6 @@
 //! How clients come in.
 
+pub mod dashboard;
 pub mod http;
+pub mod metrics;
 pub mod socket;

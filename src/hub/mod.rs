@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use serde::de::DeserializeOwned;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -17,7 +18,7 @@ pub use stream::{FrameReader, write_lines};
 use crate::config::Settings;
 use crate::control::{Answer, Command};
 use crate::policy::tokens::Keyring;
-use crate::problem::Problem;
+use crate::problem::{Context, Problem};
 use crate::router::{ClientId, Event, Peer};
 use crate::wire::{Gauge, Incoming};
 
@@ -100,6 +101,10 @@ impl Hub {
         let (answer, answered) = oneshot::channel();
         self.send(Input::Command(command, answer)).await;
         answered.await.unwrap_or_else(|_| Err(Problem::new("the daemon is stopping")))
+    }
+
+    pub async fn ask<T: DeserializeOwned>(&self, command: Command) -> Result<T, Problem> {
+        serde_json::from_value(self.command(command).await?).cannot("read the daemon's answer")
     }
 
     /// Opens a client. The inbox ends when the daemon stops, or gives up on the client.

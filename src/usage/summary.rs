@@ -26,6 +26,19 @@ pub struct Group {
     pub p95_ms: f64,
 }
 
+impl Group {
+    /// Without calls, every figure is zero.
+    pub fn of(name: String, mut durations: Vec<f64>, errors: usize) -> Self {
+        durations.sort_unstable_by(f64::total_cmp);
+        let calls = durations.len();
+        let percentile = |percent: usize| {
+            (calls * percent).div_ceil(100).checked_sub(1).map_or(0.0, |at| durations[at])
+        };
+        let error_rate = errors as f64 / calls.max(1) as f64;
+        Self { name, calls, errors, error_rate, p50_ms: percentile(50), p95_ms: percentile(95) }
+    }
+}
+
 pub struct Summary {
     by: Grouping,
     /// Durations and the number of errors.
@@ -52,20 +65,10 @@ impl Summary {
 
     /// The busiest first.
     pub fn groups(self) -> Vec<Group> {
-        let groups = self.groups.into_iter().map(|(name, (mut durations, errors))| {
-            durations.sort_unstable_by(f64::total_cmp);
-            let calls = durations.len();
-            let percentile = |percent: usize| durations[(calls * percent).div_ceil(100) - 1];
-            let error_rate = errors as f64 / calls as f64;
-            Group {
-                name,
-                calls,
-                errors,
-                error_rate,
-                p50_ms: percentile(50),
-                p95_ms: percentile(95),
-            }
-        });
+        let groups = self
+            .groups
+            .into_iter()
+            .map(|(name, (durations, errors))| Group::of(name, durations, errors));
         let mut groups: Vec<_> = groups.collect();
         groups.sort_by_key(|group| std::cmp::Reverse(group.calls));
         groups

@@ -6,6 +6,7 @@ mod catalogue;
 mod clients;
 mod commands;
 mod conformance_server;
+mod dashboard;
 pub mod harness;
 mod http;
 mod interop;

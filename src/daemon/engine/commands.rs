@@ -22,6 +22,8 @@ impl Engine {
             Command::Ping => Ok(Value::Null),
             Command::Reload => done(self.reload()),
             Command::ReadTokens => done(self.hub.keyring().read(&self.home)),
+            Command::Counters => Ok(json!(self.counters)),
+            Command::Dashboard => self.dashboard.link().map(Value::from),
             Command::Stop => {
                 self.stop();
                 Ok(Value::Null)

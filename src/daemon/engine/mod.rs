@@ -19,6 +19,8 @@ use saver::Saver;
 use crate::catalogue::disk;
 use crate::config::Settings;
 use crate::control::DaemonStatus;
+use crate::front::dashboard::Dashboard;
+use crate::front::metrics::Counters;
 use crate::home::Home;
 use crate::hub::{Hub, Input, Outbox};
 use crate::problem::Problem;
@@ -45,6 +47,8 @@ pub struct Engine {
     children: Children,
     saver: Saver,
     recorder: Recorder,
+    counters: Counters,
+    dashboard: Dashboard,
     tickets: BTreeMap<Ticket, oneshot::Sender<Result<Value, Failure>>>,
     tickets_so_far: u64,
     status: DaemonStatus,
@@ -69,6 +73,8 @@ impl Engine {
             children: Children::new(home.clone(), hub.clone()),
             saver: Saver::new(home.clone()),
             recorder,
+            counters: Counters::default(),
+            dashboard: Dashboard::new(hub.clone(), home.clone()),
             home,
             hub,
             inputs,
@@ -86,6 +92,10 @@ impl Engine {
             exits_when_idle,
             idle_since: None,
         }
+    }
+
+    pub fn dashboard(&self) -> Dashboard {
+        self.dashboard.clone()
     }
 
     /// Returns after `Stop` or a long idleness, once every child is gone.
@@ -176,7 +186,10 @@ impl Engine {
             Action::Start { child, server, project } => self.children.start(child, server, project),
             Action::Stop { child, at_once } => self.children.stop(child, at_once),
             Action::Log { server, line } => self.children.log(&server).note(&line),
-            Action::Record(call) => self.recorder.record(call),
+            Action::Record(call) => {
+                self.counters.count(&call);
+                self.recorder.record(call);
+            }
             Action::SavePins { server, pins } => self.saver.pins(server, pins),
             Action::Answer { ticket, answer } => {
                 if let Some(asker) = self.tickets.remove(&ticket) {
@@ -192,6 +205,7 @@ impl Engine {
     fn configure(&mut self, settings: Arc<Settings>) {
         self.settings.send_replace(settings.clone());
         self.recorder.configure(settings.clone());
+        self.counters.configure(&settings.config);
         self.handle(configured(&self.router, &self.home, settings));
     }
 
@@ -202,7 +216,8 @@ impl Engine {
 
     /// When a daemon that was started on demand will have been idle for long enough.
     fn exit_at(&mut self) -> Option<Instant> {
-        if !self.exits_when_idle || !self.clients.is_empty() || self.status.http.is_some() {
+        let is_listening = || self.status.http.is_some() || self.dashboard.is_listening();
+        if !self.exits_when_idle || !self.clients.is_empty() || is_listening() {
             self.idle_since = None;
             return None;
         }

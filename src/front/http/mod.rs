@@ -29,6 +29,8 @@ pub use refusal::Refusal;
 
 use self::listener::{Listener, Running};
 use self::session::Sessions;
+use super::dashboard::Dashboard;
+use super::metrics;
 use crate::config::{Auth, Http};
 use crate::control::Command;
 use crate::home::Home;
@@ -49,7 +51,7 @@ pub struct Front {
 
 /// Keeps the listener as the config has it. Once the daemon is stopping, this returns when the
 /// last response has been written.
-pub async fn serve(hub: Hub, home: Arc<Home>) {
+pub async fn serve(hub: Hub, home: Arc<Home>, dashboard: Dashboard) {
     let mut settings = hub.watch_settings();
     let mut open: Option<(Http, Running)> = None;
     loop {
@@ -67,7 +69,8 @@ pub async fn serve(hub: Hub, home: Arc<Home>) {
             outdated.close().await;
         }
         if open.is_none() {
-            let started = wanted.map(|http| start(&hub, &home, &http).map(|it| (http, it)));
+            let started =
+                wanted.map(|http| start(&hub, &home, &dashboard, &http).map(|it| (http, it)));
             let listening = started.transpose().map(|started| {
                 open = started;
                 open.as_ref().map(|(_, running)| running.address)
@@ -86,7 +89,7 @@ pub async fn serve(hub: Hub, home: Arc<Home>) {
     }
 }
 
-fn start(hub: &Hub, home: &Home, http: &Http) -> Result<Running> {
+fn start(hub: &Hub, home: &Home, dashboard: &Dashboard, http: &Http) -> Result<Running> {
     let certificate = http.tls.as_ref().map(|tls| tls::Certificate::load(tls, home)).transpose()?;
     let scheme = if certificate.is_some() { "https" } else { "http" };
     let listener = Listener::bind(http.listen)?.with_tls(certificate);
@@ -98,11 +101,12 @@ fn start(hub: &Hub, home: &Home, http: &Http) -> Result<Running> {
         sessions: Sessions::default(),
         closed: listener.closed.clone(),
     });
-    Ok(listener.serve(routes(front), hub.stopping().clone()))
+    let pages = dashboard.attach(&listener, http.tls.is_some()).merge(metrics::routes(hub.clone()));
+    Ok(listener.serve(routes(front, pages), hub.stopping().clone()))
 }
 
-fn routes(front: Arc<Front>) -> Router {
-    let mut router = Router::new().route("/healthz", get(health));
+fn routes(front: Arc<Front>, pages: Router) -> Router {
+    let mut router = pages.with_state(()).route("/healthz", get(health));
     for view in ["", "/profiles/{name}", "/servers/{name}"] {
         let streamable = post(streamable::post).get(streamable::listen).delete(streamable::delete);
         router = router

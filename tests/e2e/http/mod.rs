@@ -44,7 +44,7 @@ fn config(http: &str) -> String {
     format!("{http}\n{servers}\n[profiles.only_a]\nservers = [\"a\"]\n")
 }
 
-fn client() -> ClientBuilder {
+pub fn client() -> ClientBuilder {
     reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE)
 }
 

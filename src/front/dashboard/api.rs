@@ -1,0 +1,279 @@
+//! What the page asks of the daemon. Only the page of the same release uses it, so it may change.
+
+use std::borrow::Cow;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::{ConnectInfo, DefaultBodyLimit, Query, Request, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{Site, activity, locked, trial};
+use crate::catalogue::ToolChange;
+use crate::control::{Command, Status};
+use crate::home::Home;
+use crate::manage::logs::Log;
+use crate::manage::{servers, tools};
+use crate::policy::redact::Redactor;
+use crate::problem::{Context, Problem, Result};
+use crate::text::{sha256_hex, visible};
+
+/// Not a cookie, which every other port of the host would be sent, and any site could make use of.
+const KEY: &str = "x-mcpvisor-key";
+const MAX_BODY: usize = 8 << 20;
+const LOG_LINES: usize = 1000;
+
+type Here = State<Arc<Site>>;
+type Reply = Result<Response, Declined>;
+
+struct Declined(StatusCode, Problem);
+
+impl From<Problem> for Declined {
+    fn from(problem: Problem) -> Self {
+        Self(StatusCode::UNPROCESSABLE_ENTITY, problem)
+    }
+}
+
+impl IntoResponse for Declined {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({"problem": visible(&self.1.to_string())}))).into_response()
+    }
+}
+
+pub fn routes(site: Arc<Site>) -> Router {
+    Router::new()
+        .route("/status", get(status))
+        .route("/tools", get(catalogue))
+        .route("/search", get(search))
+        .route("/activity", get(read_activity))
+        .route("/log", get(log))
+        .route("/changes", get(changes))
+        .route("/approve", post(approve))
+        .route("/restart", post(restart))
+        .route("/enable", post(async |site: Here, of: Json<Named>| switch(site, of, true).await))
+        .route("/disable", post(async |site: Here, of: Json<Named>| switch(site, of, false).await))
+        .route("/call", post(call))
+        .route("/logout", post(logout))
+        .route_layer(middleware::from_fn_with_state(site.clone(), signed_in))
+        .route("/login", post(login))
+        .layer(DefaultBodyLimit::max(MAX_BODY))
+        .with_state(site)
+}
+
+/// The request's key. Pages of `allowed_origins` may make MCP calls, but have no business here.
+fn key(headers: &HeaderMap) -> Result<&[u8], Declined> {
+    if headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin") {
+        let problem = Problem::new("only the dashboard's own page may ask this");
+        return Err(Declined(StatusCode::FORBIDDEN, problem));
+    }
+    Ok(headers.get(KEY).map_or(&[], |key| key.as_bytes()))
+}
+
+fn unauthorized(cause: &str) -> Declined {
+    let problem = Problem::new(cause).hint("`mcpvisor dashboard` prints a new link.");
+    Declined(StatusCode::UNAUTHORIZED, problem)
+}
+
+async fn signed_in(State(site): Here, request: Request, next: Next) -> Reply {
+    if !locked(&site.logins).admit(key(request.headers())?, Instant::now()) {
+        return Err(unauthorized("you are not signed in"));
+    }
+    Ok(next.run(request).await)
+}
+
+async fn login(State(site): Here, headers: HeaderMap) -> Reply {
+    let session = locked(&site.logins).redeem(key(&headers)?, Instant::now())?;
+    let session = session.ok_or_else(|| unauthorized("this link has been used, or is too old"))?;
+    Ok(Json(json!({"key": session})).into_response())
+}
+
+async fn logout(State(site): Here, headers: HeaderMap) -> Reply {
+    locked(&site.logins).sign_out(key(&headers)?);
+    site.signed_out.notify_one();
+    Ok(Json(()).into_response())
+}
+
+impl Site {
+    /// Finishes an answer off the loop's thread, and makes all its text fit for a person to read.
+    async fn reply(&self, work: impl FnOnce(&Home) -> Result<Value> + Send + 'static) -> Reply {
+        let (home, settings) = (self.home.clone(), self.hub.settings());
+        let finish = move || -> Reply {
+            let mask =
+                |problem: Problem| Problem::new(settings.redactor.mask(&problem.to_string()));
+            Ok(Json(presentable(work(&home).map_err(mask)?, &settings.redactor)).into_response())
+        };
+        tokio::task::spawn_blocking(finish).await.cannot("finish the answer")?
+    }
+
+    async fn unapproved(&self, server: &str) -> Result<Vec<ToolChange>> {
+        self.hub.ask(Command::Unapproved { server: server.into() }).await
+    }
+
+    async fn catalogue(&self) -> Result<tools::Catalogue> {
+        let tools = self.hub.ask(Command::Tools { profile: None }).await?;
+        Ok(tools::Catalogue { tools, unseen: Vec::new() })
+    }
+}
+
+/// Masks secrets, and spells out invisible characters.
+fn presentable(value: Value, redactor: &Redactor) -> Value {
+    let shown = |text: &str| visible(&redactor.mask(text).replace("\r\n", "\n")).into_owned();
+    match value {
+        Value::String(text) => shown(&text).into(),
+        Value::Number(number) => match redactor.mask(&number.to_string()) {
+            Cow::Owned(masked) if masked != number.to_string() => masked.into(),
+            _ => Value::Number(number.clone()),
+        },
+        Value::Array(items) => items.into_iter().map(|it| presentable(it, redactor)).collect(),
+        Value::Object(members) => {
+            members.into_iter().map(|(key, it)| (shown(&key), presentable(it, redactor))).collect()
+        }
+        other => other,
+    }
+}
+
+#[derive(Deserialize)]
+struct Named {
+    server: String,
+}
+
+async fn status(State(site): Here) -> Reply {
+    let Status { daemon, servers } = site.hub.ask(Command::Status).await?;
+    let (settings, mut shown) = (site.hub.settings(), Vec::new());
+    for status in servers {
+        let Ok(server) = settings.config.server(&status.name) else { continue };
+        let mut fields = json!(status);
+        fields["target"] = servers::target(&server.transport).into();
+        fields["enabled"] = server.enabled.into();
+        fields["pinned"] = server.pin.into();
+        fields["sandboxed"] = server.sandbox.is_some().into();
+        fields["unapproved"] = json!([]);
+        if server.pin && !status.withheld.is_empty() {
+            let changes = site.unapproved(&status.name).await.unwrap_or_default();
+            fields["unapproved"] = changes.iter().map(digest).collect();
+        }
+        shown.push(fields);
+    }
+    site.reply(move |_| Ok(json!({"daemon": daemon, "servers": shown}))).await
+}
+
+async fn catalogue(State(site): Here) -> Reply {
+    let catalogue = site.catalogue().await?;
+    site.reply(move |_| {
+        let tools = catalogue.tools.iter().map(|tool| {
+            let mut fields = json!(tool);
+            fields["tokens"] = tools::estimated_tokens(tool).into();
+            fields
+        });
+        Ok(tools.collect())
+    })
+    .await
+}
+
+#[derive(Deserialize)]
+struct Search {
+    query: String,
+}
+
+async fn search(State(site): Here, Query(Search { query }): Query<Search>) -> Reply {
+    let catalogue = site.catalogue().await?;
+    site.reply(move |_| Ok(catalogue.search(&query).iter().map(|it| &*it.name).collect())).await
+}
+
+async fn read_activity(State(site): Here, Query(wanted): Query<activity::Wanted>) -> Reply {
+    site.hub.command(Command::FlushUsage).await?;
+    site.reply(move |home| activity::read(home, &wanted)).await
+}
+
+#[derive(Deserialize)]
+struct LogQuery {
+    /// The daemon's own log without it.
+    server: Option<String>,
+    /// The `stamp` of the last answer. While that holds, the file is not read again.
+    known: Option<String>,
+}
+
+async fn log(State(site): Here, Query(LogQuery { server, known }): Query<LogQuery>) -> Reply {
+    site.reply(move |home| {
+        let mut log = Log::open(home, server.as_deref())?;
+        let path = server.map_or(home.daemon_log(), |name| home.server_log(&name));
+        let stamp = format!("{:?}", path.metadata().ok().map(|it| (it.len(), it.modified().ok())));
+        let lines = (known.as_ref() != Some(&stamp)).then(|| log.tail(LOG_LINES)).transpose()?;
+        Ok(json!({"stamp": stamp, "lines": lines}))
+    })
+    .await
+}
+
+/// Stands for a definition, of which the page has only a masked copy.
+fn digest(change: &ToolChange) -> String {
+    sha256_hex(change.after.to_string().as_bytes())
+}
+
+async fn changes(State(site): Here, Query(Named { server }): Query<Named>) -> Reply {
+    let changes = site.unapproved(&server).await?;
+    let text = |it: &Value| it.as_str().map_or_else(|| format!("{it:#}"), String::from);
+    let shown = move |change: &ToolChange| {
+        let members = change.members().into_iter().map(|(key, before, after)| {
+            json!({"key": key, "before": before.map(text), "after": after.map(text)})
+        });
+        json!({
+            "tool": change.tool,
+            "is_new": change.before.is_none(),
+            "digest": digest(change),
+            "members": members.collect::<Value>(),
+        })
+    };
+    site.reply(move |_| Ok(changes.iter().map(shown).collect())).await
+}
+
+#[derive(Deserialize)]
+struct Approval {
+    server: String,
+    digests: Vec<String>,
+}
+
+async fn approve(State(site): Here, Json(Approval { server, digests }): Json<Approval>) -> Reply {
+    let seen = site.unapproved(&server).await?.into_iter();
+    let tools: Vec<_> =
+        seen.filter(|it| digests.contains(&digest(it))).map(|it| it.after).collect();
+    if tools.len() != digests.len() {
+        let problem = Problem::new("the tools have changed since they were shown");
+        return Err(Declined(StatusCode::CONFLICT, problem.hint("Look at them again.")));
+    }
+    let approved = site.hub.command(Command::Approve { server, tools }).await;
+    site.reply(move |_| approved).await
+}
+
+async fn restart(State(site): Here, Json(Named { server }): Json<Named>) -> Reply {
+    if !site.hub.settings().config.server(&server)?.enabled {
+        return Err(servers::disabled(&server).into());
+    }
+    let checked = site.hub.command(Command::Restart { server }).await;
+    site.reply(move |_| checked.map(|_| Value::Null)).await
+}
+
+async fn switch(State(site): Here, Json(Named { server }): Json<Named>, enabled: bool) -> Reply {
+    site.reply(move |home| servers::set_enabled(home, &[server], enabled).map(|_| Value::Null))
+        .await
+}
+
+#[derive(Deserialize)]
+struct Call {
+    tool: String,
+    arguments: Map<String, Value>,
+}
+
+async fn call(
+    State(site): Here,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    Json(Call { tool, arguments }): Json<Call>,
+) -> Reply {
+    let response = trial::call(&site.hub, peer.ip().to_canonical(), &tool, arguments).await;
+    site.reply(move |_| trial::result(response?)).await
+}

@@ -1,0 +1,116 @@
+// Signs in, follows the daemon's status, and shows the view that the address names.
+
+import { every, get, hasKey, session, signIn, signOut } from "./api.js";
+import { callsView } from "./calls.js";
+import { code, h, render, toast } from "./dom.js";
+import { reason } from "./format.js";
+import { logsView } from "./logs.js";
+import { needsAttention, overview } from "./overview.js";
+import { serverView } from "./server.js";
+import { toolsView } from "./tools.js";
+
+/** @import { Context, Status, View } from "./api.js" */
+
+/** @type {Map<string, (context: Context) => View>} */
+const VIEWS = new Map([["#/server", serverView], ["#/tools", toolsView], ["#/calls", callsView], ["#/logs", logsView]]);
+
+/** @param {string} selector */
+const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
+const [main, nav, pulse, leave] = ["main", "nav", "#pulse", "#sign-out"].map(find);
+
+/** @type {Status | undefined} */
+let status;
+/** @type {View | undefined} */
+let view;
+let viewing = new AbortController();
+let watching = new AbortController();
+
+function show() {
+  if (!status) return;
+  viewing.abort();
+  viewing = new AbortController();
+  const [path, query] = location.hash.split("?");
+  view = (VIEWS.get(path) ?? overview)({ status, params: new URLSearchParams(query), signal: viewing.signal });
+  main.replaceChildren(...view.nodes);
+  const section = VIEWS.has(path) && path !== "#/server" ? path : "#/";
+  for (const link of nav.querySelectorAll("a")) link.ariaCurrent = link.hash === section ? "page" : null;
+  update(status);
+}
+
+/** @param {Status} latest */
+function update(latest) {
+  view?.update?.(latest);
+  const troubles = latest.servers.filter(needsAttention).length;
+  document.title = `${troubles ? `(${troubles}) ` : ""}${view?.title} · mcpvisor`;
+}
+
+/** @param {boolean} isLive */
+function showPulse(isLive) {
+  pulse.className = `state ${isLive ? "running" : "failed"}`;
+  render(pulse, isLive ? "Live" : "Offline");
+  main.classList.toggle("stale", !isLive && view !== undefined);
+}
+
+function reset() {
+  watching.abort();
+  viewing.abort();
+  status = view = undefined;
+  main.classList.remove("stale");
+}
+
+/** @param {string} [problem] */
+function showSignedOut(problem) {
+  reset();
+  nav.hidden = leave.hidden = pulse.hidden = true;
+  document.title = "Signed out · mcpvisor";
+  main.replaceChildren(
+    h("section", { class: "card gate" },
+      h("h1", {}, "Sign in from a terminal"),
+      problem && h("p", { class: "bad", role: "alert" }, problem.split(". ")[0], "."),
+      h("p", {}, "Run this on the daemon's machine, and open the link that it prints."),
+      h("pre", {}, code("mcpvisor dashboard"))),
+  );
+}
+
+function watch() {
+  reset();
+  const { signal } = (watching = new AbortController());
+  nav.hidden = leave.hidden = pulse.hidden = false;
+  const poll = async () => {
+    const latest = (status = await get("status", {}, signal));
+    if (view) update(latest);
+    else show();
+    showPulse(true);
+  };
+  every(1500, signal, poll, () => showPulse(false));
+}
+
+async function enter() {
+  const link = /^#login=(\w*)/.exec(location.hash);
+  let problem;
+  if (link) {
+    history.replaceState(null, "", "#/");
+    problem = await signIn(link[1]).catch(reason);
+  }
+  if (hasKey()) watch();
+  else showSignedOut(problem ?? undefined);
+}
+
+session.addEventListener("end", () => showSignedOut());
+leave.onclick = () => signOut().catch((error) => toast(reason(error), "bad"));
+addEventListener("hashchange", () => {
+  if (location.hash.startsWith("#login=")) return void enter();
+  show();
+  scrollTo(0, 0);
+  main.focus({ preventScroll: true });
+});
+addEventListener("keydown", (event) => {
+  const isTyping = event.target instanceof Element && event.target.matches("input, textarea, select");
+  const search = main.querySelector("input[type=search]");
+  if (event.key !== "/" || isTyping || !(search instanceof HTMLElement)) return;
+  event.preventDefault();
+  search.focus();
+});
+// Browsers do not freeze a tab that holds a lock. A frozen page would let its listener close.
+navigator.locks?.request("open", { mode: "shared" }, () => new Promise(() => {}));
+await enter();

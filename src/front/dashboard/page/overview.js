@@ -1,0 +1,135 @@
+// The first view: what needs attention, the charts, every server and the latest calls.
+
+import { actionButton } from "./api.js";
+import { callList } from "./calls.js";
+import { liveCharts, sparkline } from "./charts.js";
+import { code, empty, h, panel, render } from "./dom.js";
+import { bytes, count, number, span } from "./format.js";
+
+/** @import { Context, Server, Status, View } from "./api.js" */
+
+/** @param {Server} server */
+const isDown = (server) => server.state === "failed" || server.state === "backoff";
+
+/** @param {Server} server */
+export const needsAttention = (server) => isDown(server) || server.unapproved.length > 0;
+
+/** @param {Server} server */
+const page = (server) => `#/server?name=${encodeURIComponent(server.name)}`;
+
+/** @param {Context} context @returns {View} */
+export function overview({ status, signal }) {
+  const [heading, notices, servers, calls] = [h("div"), h("div", { class: "notices" }), h("div"), h("div")];
+  /** @type {Map<string, number[]>} */
+  let traffic = new Map();
+  const charts = liveCharts(() => "", signal, (activity) => {
+    traffic = new Map(activity.servers);
+    render(servers, serverTable(status.servers, traffic));
+    render(calls, callList(activity.recent.slice(0, 8)));
+  });
+  return {
+    title: "Overview",
+    nodes: [
+      h("div", { class: "heading" }, heading, charts.picker),
+      notices,
+      charts.node,
+      panel("Servers", null, servers),
+      panel("Recent calls", h("a", { href: "#/calls" }, "All calls"), calls),
+    ],
+    update(latest) {
+      status = latest;
+      render(heading, headline(status));
+      render(notices, noticesOf(status));
+      render(servers, serverTable(status.servers, traffic));
+    },
+  };
+}
+
+/** @param {Status} status */
+function headline({ daemon, servers }) {
+  const troubles = servers.filter(needsAttention).length;
+  const running = servers.filter((it) => it.state === "running").length;
+  const facts = [
+    `${running} of ${count(servers.length, "server")} running`,
+    count(servers.reduce((sum, it) => sum + (it.tools ?? 0), 0), "tool"),
+    bytes(servers.reduce((sum, it) => sum + (it.memory_bytes ?? 0), 0)),
+    count(daemon.clients, "client"),
+    `up ${span((Date.now() - Date.parse(daemon.started_at)) / 1000)}`,
+    `v${daemon.version}`,
+  ];
+  const calm = daemon.config_error || daemon.http_error ? "The config needs you" : "All is well";
+  const title = troubles ? `${count(troubles, "server")} need${troubles === 1 ? "s" : ""} you` : calm;
+  return [h("h1", {}, title), h("p", {}, facts.join(" · "))];
+}
+
+/** @param {Status} status */
+function noticesOf({ daemon, servers }) {
+  /** @param {string} tone @param {string} title @param {string} text @param {Node} [link] */
+  const notice = (tone, title, text, link) =>
+    h("div", { class: `notice ${tone}`, "data-key": title }, h("p", {}, h("strong", {}, title), " ", text), link);
+  const waiting = servers.filter((it) => it.unapproved.length).map((it) =>
+    notice("warn", `${it.name} has changed.`, `${count(it.unapproved.length, "tool")} withheld until you approve.`,
+      h("a", { class: "button", href: page(it), "aria-label": `Review ${it.name}` }, "Review")));
+  const dropped = daemon.dropped_usage_rows;
+  return [
+    daemon.config_error && notice("bad", "The config on disk is not in use.", daemon.config_error),
+    daemon.http_error && notice("bad", "The HTTP listener is not open.", daemon.http_error),
+    dropped > 0 && notice("warn", "The call log has gaps.", `It could not write ${count(dropped, "call")}.`),
+    waiting,
+  ];
+}
+
+/** @param {Server} server */
+export const stateOf = ({ state }) => h("span", { class: `state ${state}` }, state);
+
+/** @param {Server} server */
+export function stateNote(server) {
+  if (server.retry_after_seconds !== null) return `may retry in ${span(server.retry_after_seconds)}`;
+  if (server.calls_in_flight) return `${number(server.calls_in_flight)} in flight`;
+  if (server.uptime_seconds !== null) return `for ${span(server.uptime_seconds)}`;
+  return server.state === "stopped" ? "starts on demand" : "";
+}
+
+/** @param {Server} server */
+export const badges = (server) => [
+  server.pinned && h("span", { class: "badge" }, "pinned"),
+  server.sandboxed && h("span", { class: "badge" }, "sandboxed"),
+];
+
+/** @param {Server} server */
+export function controls({ name, enabled, state }) {
+  /** @param {string} text @param {string} path @param {string} done */
+  const button = (text, path, done) =>
+    actionButton({ text, label: `${text} ${name}`, path, body: { server: name }, done: `${done} ${name}` });
+  const start = state === "stopped" ? button("Start", "restart", "Started") : button("Restart", "restart", "Restarted");
+  const toggle = enabled ? button("Disable", "disable", "Disabled") : button("Enable", "enable", "Enabled");
+  start.hidden = !enabled;
+  return h("div", { class: "controls" }, start, toggle);
+}
+
+/** @param {Server[]} servers @param {Map<string, number[]>} traffic */
+function serverTable(servers, traffic) {
+  if (!servers.length) return empty("No servers yet. Add one with ", code("mcpvisor mcp add"), " or ", code("mcpvisor mcp import"), ".");
+  /** @param {string} label @param {string | false} value */
+  const figure = (label, value) => h("td", { class: "figure", "data-label": label }, value || h("span", { class: "dim" }, "–"));
+  const rows = servers.map((server) => {
+    const calls = traffic.get(server.name) ?? [0];
+    const error = server.last_error;
+    return h("tr", { "data-key": server.name },
+      h("th", { scope: "row" },
+        h("a", { href: page(server) }, server.name), badges(server),
+        h("small", { class: "mono" }, server.target),
+        error && h("small", { class: isDown(server) ? "bad" : "warn", title: error }, `Last error: ${error}`)),
+      h("td", { class: "status" }, stateOf(server), h("small", {}, stateNote(server))),
+      h("td", { class: "trend" }, sparkline(calls)),
+      figure("Calls", traffic.has(server.name) && number(calls.reduce((a, b) => a + b))),
+      figure("Tools", server.tools !== null && number(server.tools)),
+      figure("Memory", server.memory_bytes !== null && bytes(server.memory_bytes)),
+      figure("Restarts", server.restarts > 0 && number(server.restarts)),
+      h("td", { class: "actions" }, controls(server)));
+  });
+  const figures = ["Calls", "Tools", "Memory", "Restarts"].map((it) => h("th", { class: "figure" }, it));
+  const head = h("tr", {}, h("th", {}, "Name"), h("th", { class: "status" }, "State"), h("th", { class: "trend" }, "Activity"),
+    figures, h("th", { class: "actions", "aria-label": "Actions" }));
+  return h("table", { class: "servers" }, h("thead", {}, head), h("tbody", {}, rows));
+}
