@@ -30,7 +30,7 @@ const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", 
 
 try {
   describeTool("Greets somebody");
-  mcpvisor("restart", "plain");
+  mcpvisor("call", "plain__echo");
   const link = mcpvisor("dashboard");
   const page = await browser.newPage();
   page.setDefaultTimeout(90_000);
@@ -57,7 +57,7 @@ try {
 
   // A killed child shows without a reload, and the buttons work by keyboard.
   process.kill(server("plain").pid, "SIGKILL");
-  await sees("tr[data-key=plain] .state", /stopped|backoff/);
+  await sees("tr[data-key=plain] .state", "failed");
   await sees("tr[data-key=plain]", "SIGKILL");
   await press("button", "Disable plain");
   await sees("tr[data-key=plain] .state", "disabled");
@@ -97,7 +97,7 @@ try {
 
   await press("link", "Calls");
   await sees(".call-list li", "pinned / greet");
-  await sees(".chart.calls strong", /^1$/);
+  await sees(".chart.calls strong", /^2$/);
 
   mcpvisor("call", "plain__stderr", JSON.stringify({ text: MARKUP }));
   await press("link", "Logs");

@@ -51,12 +51,21 @@ async function send(path, init, key = localStorage.getItem(STORED)) {
   const response = await fetch(`api/${path}`, { ...init, headers }).catch((error) => {
     throw init.signal?.aborted ? error : new Error("The daemon does not answer.");
   });
-  if (response.ok) return response.json();
+  if (response.ok) return JSON.parse(await response.text(), keepDigits);
   if (response.status === 401 && key === localStorage.getItem(STORED)) forget();
   const isJson = response.headers.get("content-type") === "application/json";
   const body = isJson ? await response.json() : { problem: await response.text() };
   const problem = String(body.problem || body.error?.message || response.statusText);
   throw new Error(problem.charAt(0).toUpperCase() + problem.slice(1));
+}
+
+/**
+ * Keeps a long integer from being rounded, in browsers that can.
+ * @param {string} _key @param {unknown} value @param {{source?: string}} [context]
+ */
+function keepDigits(_key, value, context) {
+  const isLong = Number.isInteger(value) && !Number.isSafeInteger(value);
+  return isLong && context ? Reflect.get(JSON, "rawJSON")(context.source) : value;
 }
 
 function forget() {

@@ -16,7 +16,7 @@ const VIEWS = new Map([["#/server", serverView], ["#/tools", toolsView], ["#/cal
 
 /** @param {string} selector */
 const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
-const [main, nav, pulse, leave] = ["main", "nav", "#pulse", "#sign-out"].map(find);
+const [main, nav, pulse, leave, offline] = ["main", "nav", "#pulse", "#sign-out", "#offline"].map(find);
 
 /** @type {Status | undefined} */
 let status;
@@ -48,14 +48,14 @@ function update(latest) {
 function showPulse(isLive) {
   pulse.className = `state ${isLive ? "running" : "failed"}`;
   render(pulse, isLive ? "Live" : "Offline");
-  main.classList.toggle("stale", !isLive && view !== undefined);
+  offline.hidden = isLive;
 }
 
 function reset() {
   watching.abort();
   viewing.abort();
   status = view = undefined;
-  main.classList.remove("stale");
+  offline.hidden = true;
 }
 
 /** @param {string} [problem] */

@@ -59,7 +59,7 @@ function headline({ daemon, servers }) {
   ];
   const calm = daemon.config_error || daemon.http_error ? "The config needs you" : "All is well";
   const title = troubles ? `${count(troubles, "server")} need${troubles === 1 ? "s" : ""} you` : calm;
-  return [h("h1", {}, title), h("p", {}, facts.join(" · "))];
+  return [h("h1", {}, title), h("p", {}, facts.map((it) => it.replaceAll(" ", "\u00a0")).join(" · "))];
 }
 
 /** @param {Status} status */
@@ -78,6 +78,9 @@ function noticesOf({ daemon, servers }) {
     waiting,
   ];
 }
+
+/** @param {Server} server */
+export const target = (server) => (server.transport === "builtin" ? `built-in ${server.target}` : server.target);
 
 /** @param {Server} server */
 export const stateOf = ({ state }) => h("span", { class: `state ${state}` }, state);
@@ -118,7 +121,7 @@ function serverTable(servers, traffic) {
     return h("tr", { "data-key": server.name },
       h("th", { scope: "row" },
         h("a", { href: page(server) }, server.name), badges(server),
-        h("small", { class: "mono" }, server.target),
+        h("small", { class: "mono" }, target(server)),
         error && h("small", { class: isDown(server) ? "bad" : "warn", title: error }, `Last error: ${error}`)),
       h("td", { class: "status" }, stateOf(server), h("small", {}, stateNote(server))),
       h("td", { class: "trend" }, sparkline(calls)),

@@ -5,7 +5,7 @@ import { liveCharts } from "./charts.js";
 import { empty, h, panel, render } from "./dom.js";
 import { bytes, clock, number } from "./format.js";
 import { liveLog } from "./logs.js";
-import { badges, controls, stateNote, stateOf } from "./overview.js";
+import { badges, controls, stateNote, stateOf, target } from "./overview.js";
 
 /** @import { Context, Server, View } from "./api.js" */
 
@@ -34,7 +34,7 @@ export function serverView({ params, signal }) {
         render(heading, h("h1", {}, "This server is not in the config"));
         return render(details);
       }
-      const title = h("div", {}, h("h1", {}, name, badges(server)), h("p", { class: "mono" }, server.target));
+      const title = h("div", {}, h("h1", {}, name, badges(server)), h("p", { class: "mono" }, target(server)));
       render(heading, title, controls(server));
       render(details, facts(server), lastError(server), withheld(server), history(server));
     },
@@ -58,8 +58,9 @@ function facts(server) {
 
 /** @param {Server} server */
 function lastError({ last_error: error, last_stderr: stderr }) {
-  return error && panel("Last error", null, h("div", { class: "body" },
-    h("p", { class: "bad prose" }, error), stderr.length > 0 && h("pre", {}, stderr.join("\n"))));
+  if (!error) return null;
+  const output = !error.includes(stderr.join("\n")) && h("pre", {}, stderr.join("\n"));
+  return panel("Last error", null, h("div", { class: "body" }, h("p", { class: "bad prose" }, error), output));
 }
 
 /** @param {Server} server */

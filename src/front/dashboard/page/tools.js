@@ -19,7 +19,7 @@ const describe = (tool) => String(tool.definition.description ?? "");
 export function toolsView({ status, params, signal }) {
   const [summary, list] = [h("p"), h("div", { class: "tool-list" }, empty("Reading the catalogue…"))];
   const detail = h("section", { class: "card tool", tabindex: -1 }, empty("Choose a tool to read about it and try it."));
-  const search = h("input", { type: "search", placeholder: "Search by name or purpose", "aria-label": "Search tools" });
+  const search = h("input", { type: "search", placeholder: "Name or purpose", "aria-label": "Search tools" });
   let [tools, ranked] = [/** @type {Tool[]} */ ([]), /** @type {string[]} */ ([])];
   let [server, chosen, catalogueOf, typing] = [params.get("server") ?? "", "", /** @type {string | null} */ (null), 0];
   /** @param {unknown} error */
@@ -130,6 +130,9 @@ function trial(tool) {
   }
   const form = h("form", { class: "body" }, fields.node, h("div", { class: "controls" }, run, cancel), outcome);
   form.onsubmit = submit;
+  form.onkeydown = (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
+  };
   return form;
 }
 
