@@ -1,6 +1,5 @@
 //! What the page asks of the daemon. Only the page of the same release uses it, so it may change.
 
-use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
@@ -100,13 +99,18 @@ async fn logout(State(site): Here, headers: HeaderMap) -> Reply {
 }
 
 impl Site {
-    /// Finishes an answer off the loop's thread, and makes all its text fit for a person to read.
-    async fn reply(&self, work: impl FnOnce(&Home) -> Result<Value> + Send + 'static) -> Reply {
+    /// Finishes an answer off the loop's thread, and spells out its invisible characters.
+    async fn reply(
+        &self,
+        work: impl FnOnce(&Home, &Redactor) -> Result<Value> + Send + 'static,
+    ) -> Reply {
         let (home, settings) = (self.home.clone(), self.hub.settings());
         let finish = move || -> Reply {
             let mask =
                 |problem: Problem| Problem::new(settings.redactor.mask(&problem.to_string()));
-            Ok(Json(presentable(work(&home).map_err(mask)?, &settings.redactor)).into_response())
+            let answer = work(&home, &settings.redactor).map_err(mask)?;
+            let shown = respelled(answer, &|text| visible(&text.replace("\r\n", "\n")).into());
+            Ok(Json(shown).into_response())
         };
         tokio::task::spawn_blocking(finish).await.cannot("finish the answer")?
     }
@@ -121,18 +125,22 @@ impl Site {
     }
 }
 
-/// Masks secrets, and spells out invisible characters.
-fn presentable(value: Value, redactor: &Redactor) -> Value {
-    let shown = |text: &str| visible(&redactor.mask(text).replace("\r\n", "\n")).into_owned();
+/// Only for what a server wrote. The page needs its own names and figures whole, even where a value
+/// in `.env` happens to be part of one; logs, errors and the call log come masked.
+fn masked(value: Value, redactor: &Redactor) -> Value {
+    respelled(value, &|text| redactor.mask(text).into())
+}
+
+fn respelled(value: Value, spell: &impl Fn(&str) -> String) -> Value {
     match value {
-        Value::String(text) => shown(&text).into(),
-        Value::Number(number) => match redactor.mask(&number.to_string()) {
-            Cow::Owned(masked) if masked != number.to_string() => masked.into(),
-            _ => Value::Number(number.clone()),
+        Value::String(text) => spell(&text).into(),
+        Value::Number(number) => match spell(number.as_str()) {
+            same if same == number.as_str() => Value::Number(number),
+            other => other.into(),
         },
-        Value::Array(items) => items.into_iter().map(|it| presentable(it, redactor)).collect(),
+        Value::Array(items) => items.into_iter().map(|it| respelled(it, spell)).collect(),
         Value::Object(members) => {
-            members.into_iter().map(|(key, it)| (shown(&key), presentable(it, redactor))).collect()
+            members.into_iter().map(|(key, it)| (spell(&key), respelled(it, spell))).collect()
         }
         other => other,
     }
@@ -150,6 +158,9 @@ async fn status(State(site): Here) -> Reply {
         let Ok(server) = settings.config.server(&status.name) else { continue };
         let mut fields = json!(status);
         fields["target"] = servers::target(&server.transport).into();
+        for key in ["target", "version", "withheld"] {
+            fields[key] = masked(fields[key].take(), &settings.redactor);
+        }
         fields["enabled"] = server.enabled.into();
         fields["pinned"] = server.pin.into();
         fields["sandboxed"] = server.sandbox.is_some().into();
@@ -160,16 +171,19 @@ async fn status(State(site): Here) -> Reply {
         }
         shown.push(fields);
     }
-    site.reply(move |_| Ok(json!({"daemon": daemon, "servers": shown}))).await
+    site.reply(move |_, _| Ok(json!({"daemon": daemon, "servers": shown}))).await
 }
 
 async fn catalogue(State(site): Here) -> Reply {
     let catalogue = site.catalogue().await?;
-    site.reply(move |_| {
+    site.reply(move |_, redactor| {
         let tools = catalogue.tools.iter().map(|tool| {
-            let mut fields = json!(tool);
-            fields["tokens"] = tools::estimated_tokens(tool).into();
-            fields
+            json!({
+                "name": tool.name,
+                "server": tool.server,
+                "tokens": tools::estimated_tokens(tool),
+                "definition": masked(tool.definition.clone(), redactor),
+            })
         });
         Ok(tools.collect())
     })
@@ -183,12 +197,12 @@ struct Search {
 
 async fn search(State(site): Here, Query(Search { query }): Query<Search>) -> Reply {
     let catalogue = site.catalogue().await?;
-    site.reply(move |_| Ok(catalogue.search(&query).iter().map(|it| &*it.name).collect())).await
+    site.reply(move |_, _| Ok(catalogue.search(&query).iter().map(|it| &*it.name).collect())).await
 }
 
 async fn read_activity(State(site): Here, Query(wanted): Query<activity::Wanted>) -> Reply {
     site.hub.command(Command::FlushUsage).await?;
-    site.reply(move |home| activity::read(home, &wanted)).await
+    site.reply(move |home, _| activity::read(home, &wanted)).await
 }
 
 #[derive(Deserialize)]
@@ -200,7 +214,7 @@ struct LogQuery {
 }
 
 async fn log(State(site): Here, Query(LogQuery { server, known }): Query<LogQuery>) -> Reply {
-    site.reply(move |home| {
+    site.reply(move |home, _| {
         let mut log = Log::open(home, server.as_deref())?;
         let path = server.map_or(home.daemon_log(), |name| home.server_log(&name));
         let stamp = format!("{:?}", path.metadata().ok().map(|it| (it.len(), it.modified().ok())));
@@ -217,19 +231,22 @@ fn digest(change: &ToolChange) -> String {
 
 async fn changes(State(site): Here, Query(Named { server }): Query<Named>) -> Reply {
     let changes = site.unapproved(&server).await?;
-    let text = |it: &Value| it.as_str().map_or_else(|| format!("{it:#}"), String::from);
-    let shown = move |change: &ToolChange| {
+    let shown = |change: &ToolChange, redactor: &Redactor| {
+        let text = |value: &Value| match masked(value.clone(), redactor) {
+            Value::String(text) => text,
+            other => format!("{other:#}"),
+        };
         let members = change.members().into_iter().map(|(key, before, after)| {
-            json!({"key": key, "before": before.map(text), "after": after.map(text)})
+            json!({"key": redactor.mask(key), "before": before.map(text), "after": after.map(text)})
         });
         json!({
-            "tool": change.tool,
+            "tool": redactor.mask(&change.tool),
             "is_new": change.before.is_none(),
             "digest": digest(change),
             "members": members.collect::<Value>(),
         })
     };
-    site.reply(move |_| Ok(changes.iter().map(shown).collect())).await
+    site.reply(move |_, redactor| Ok(changes.iter().map(|it| shown(it, redactor)).collect())).await
 }
 
 #[derive(Deserialize)]
@@ -247,7 +264,7 @@ async fn approve(State(site): Here, Json(Approval { server, digests }): Json<App
         return Err(Declined(StatusCode::CONFLICT, problem.hint("Look at them again.")));
     }
     let approved = site.hub.command(Command::Approve { server, tools }).await;
-    site.reply(move |_| approved).await
+    site.reply(move |_, _| approved).await
 }
 
 async fn restart(State(site): Here, Json(Named { server }): Json<Named>) -> Reply {
@@ -255,11 +272,11 @@ async fn restart(State(site): Here, Json(Named { server }): Json<Named>) -> Repl
         return Err(servers::disabled(&server).into());
     }
     let checked = site.hub.command(Command::Restart { server }).await;
-    site.reply(move |_| checked.map(|_| Value::Null)).await
+    site.reply(move |_, _| checked.map(|_| Value::Null)).await
 }
 
 async fn switch(State(site): Here, Json(Named { server }): Json<Named>, enabled: bool) -> Reply {
-    site.reply(move |home| servers::set_enabled(home, &[server], enabled).map(|_| Value::Null))
+    site.reply(move |home, _| servers::set_enabled(home, &[server], enabled).map(|_| Value::Null))
         .await
 }
 
@@ -275,5 +292,5 @@ async fn call(
     Json(Call { tool, arguments }): Json<Call>,
 ) -> Reply {
     let response = trial::call(&site.hub, peer.ip().to_canonical(), &tool, arguments).await;
-    site.reply(move |_| trial::result(response?)).await
+    site.reply(move |_, redactor| Ok(masked(trial::result(response?)?, redactor))).await
 }

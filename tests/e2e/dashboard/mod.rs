@@ -165,6 +165,18 @@ async fn answers_hide_secrets_and_show_invisible_characters() {
 }
 
 #[tokio::test]
+async fn a_server_keeps_its_name_when_that_is_also_a_secret() {
+    let server = child_server("postgres", &["--tools=echo", "--version=postgres"]);
+    let scratch = Scratch::new(&(server + "env = { PGUSER = \"${PGUSER}\" }\n"));
+    scratch.write_secrets("PGUSER=postgres\n");
+    let owner = Visit::signed_in(&scratch).await;
+    assert_eq!(answer(owner.get("tools")).await[0]["name"], "postgres__echo");
+    let shown = &answer(owner.get("status")).await["servers"][0];
+    assert_eq!(shown["name"], "postgres");
+    assert_eq!(shown["version"], mcpvisor_kit::secrets::MASK);
+}
+
+#[tokio::test]
 async fn only_the_definition_that_was_shown_is_approved() {
     let scratch = Scratch::new(&(child_server("a", &["--tools-file=tools.json"]) + "pin = true\n"));
     let describe = |description: &str| {
