@@ -95,11 +95,13 @@ fn with_real_servers(site: &Site, servers: &Value) {
     );
 
     clients.truncate(3);
+    let mut with_keepers = Vec::new();
     for name in servers.as_object().unwrap().keys() {
         site.run(&["mcp", "test", name]);
+        with_keepers.push(total(&[three.clone(), children(daemon)].concat(), memory));
     }
     let keepers = children(daemon);
-    println!("| Each keeper | {:.2} MB |", total(&keepers, memory) / keepers.len() as f64);
+    println!("| Each further keeper | {:.2} MB |", (with_keepers[4] - with_keepers[0]) / 4.0);
     let ours = [three, keepers].concat();
     std::thread::sleep(Duration::from_secs(1));
     let before = total(&ours, wake_ups);

@@ -103,7 +103,8 @@ async fn serve(
     tracing::info!("mcpvisor {} is up, with pid {}", crate::VERSION, std::process::id());
     launcher.report(None);
 
-    engine.run().await;
+    // Waking the runtime's main future costs a system call, and waking a task does not.
+    tokio::spawn(engine.run()).await.cannot("go on routing")?;
     hub.stopping().cancel();
     writers.close();
     let _ = tokio::time::timeout(FLUSH, writers.wait()).await;

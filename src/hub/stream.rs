@@ -1,6 +1,7 @@
 //! Frames over a byte stream, one a line: the socket's side and the pipes' side alike.
 
 use std::io::{self, IoSlice};
+use std::ops::Range;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
@@ -17,13 +18,14 @@ pub struct FrameReader<R> {
     source: R,
     lines: Lines,
     buffer: Vec<u8>,
-    consumed: usize,
+    /// The part of `buffer` that was read and not yet cut into lines.
+    unread: Range<usize>,
 }
 
 impl<R: AsyncRead + Unpin> FrameReader<R> {
     pub fn new(source: R, max_frame: usize, budget: &Gauge) -> Self {
-        let buffer = Vec::with_capacity(SMALL_READ);
-        Self { source, lines: Lines::new(max_frame, budget), buffer, consumed: 0 }
+        let buffer = Vec::new();
+        Self { source, lines: Lines::new(max_frame, budget), buffer, unread: 0..0 }
     }
 
     pub fn set_max_frame(&mut self, max_frame: usize) {
@@ -33,26 +35,25 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
     /// The next frame, or `None` once the stream has ended or broken. Safe to cancel.
     pub async fn next(&mut self) -> Option<Incoming> {
         loop {
-            let mut unread = &self.buffer[self.consumed..];
+            let mut unread = &self.buffer[self.unread.clone()];
             let incoming = self.lines.next(&mut unread);
-            self.consumed = self.buffer.len() - unread.len();
+            self.unread.start = self.unread.end - unread.len();
             if incoming.is_some() {
                 return incoming;
             }
-            let is_busy = self.buffer.len() >= SMALL_READ;
-            let capacity = if is_busy { LARGE_READ } else { SMALL_READ };
-            if self.buffer.capacity() != capacity {
-                self.buffer = Vec::with_capacity(capacity);
+            let is_busy = std::mem::take(&mut self.unread).end >= SMALL_READ;
+            let size = if is_busy { LARGE_READ } else { SMALL_READ };
+            if self.buffer.len() != size {
+                self.buffer = vec![0; size];
             }
-            self.buffer.clear();
-            self.consumed = 0;
             if is_busy {
                 // A large frame or a flood must not hold up small calls on other connections.
                 tokio::task::yield_now().await;
             }
-            if !matches!(self.source.read_buf(&mut self.buffer).await, Ok(1..)) {
+            let Ok(read @ 1..) = self.source.read(&mut self.buffer).await else {
                 return self.lines.finish();
-            }
+            };
+            self.unread = 0..read;
         }
     }
 }

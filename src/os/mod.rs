@@ -2,6 +2,7 @@
 
 pub mod descriptor;
 pub mod detach;
+pub mod pipe;
 pub mod process;
 pub mod sandbox;
 pub mod socket;

@@ -1,10 +1,14 @@
-//! Unix sockets whose path is too long for an address, and those that systemd hands over.
+//! Unix sockets: paths too long for an address, those that systemd hands over, and watching them.
 
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
-use std::os::unix::net::UnixDatagram;
+use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::path::Path;
+use std::sync::Arc;
+
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 /// An address holds 104 bytes on the BSDs and 108 on Linux, the last one a zero.
 pub const MAX_PATH: usize = 103;
@@ -64,4 +68,11 @@ pub fn inherited() -> Option<OwnedFd> {
         (libc::fcntl(FIRST, libc::F_SETFD, libc::FD_CLOEXEC) == 0)
             .then(|| OwnedFd::from_raw_fd(FIRST))
     }
+}
+
+/// Has the runtime watch a socket for `interest` alone.
+#[expect(unsafe_code)]
+pub fn watch(socket: Arc<UnixStream>, interest: Interest) -> io::Result<AsyncFd<Arc<UnixStream>>> {
+    // SAFETY: a `UnixStream` has one descriptor for life, and the `Arc` keeps it alive.
+    Ok(unsafe { AsyncFd::register_with_interest(socket, interest) }?)
 }

@@ -83,7 +83,7 @@ impl Router {
             is_resent: false,
             _bytes: bytes,
         };
-        self.enqueue(id, call);
+        self.enqueue(id, Box::new(call));
     }
 
     fn admit(&mut self, request: &Request, route: &Route) -> Result<(InstanceId, Charge), Failure> {
@@ -118,7 +118,7 @@ impl Router {
     }
 
     /// Delivers a call under this id, or has it wait for its child.
-    pub(super) fn enqueue(&mut self, id: CallId, call: Call) {
+    pub(super) fn enqueue(&mut self, id: CallId, call: Box<Call>) {
         let Some(instance) = self.instances.get_mut(&call.instance) else { return };
         let client = self.clients.get_mut(&call.request.client);
         if let Some(open) = client.and_then(|client| client.open.get_mut(&call.request.id)) {
@@ -311,7 +311,7 @@ impl Router {
         self.actions.push(Action::ToChild { child: child.id, message });
     }
 
-    pub(super) fn remove_call(&mut self, id: CallId) -> Option<Call> {
+    pub(super) fn remove_call(&mut self, id: CallId) -> Option<Box<Call>> {
         let call = self.calls.remove(&id)?;
         if let Clock::Until(deadline) = call.clock {
             self.timers.remove(&(deadline, Timer::Call(id)));

@@ -9,7 +9,7 @@ use super::from_child::Child;
 use super::servers::{Owner, removed};
 use super::subscriptions::Subscriber;
 use super::{Action, CallId, ChildId, Ending, InstanceId, Router, Ticket, Timer};
-use crate::catalogue::Identity;
+use crate::catalogue::{Identity, Kind};
 use crate::config::units::show_duration;
 use crate::config::{Scope, Server, Start};
 use crate::supervisor::life::{Demand, Life, Reason, Step};
@@ -56,6 +56,13 @@ impl Instance {
         }
     }
 
+    fn has_chores(&self) -> bool {
+        let has_some = |child: &Child| {
+            child.wake_at().is_some() || Kind::ALL.iter().any(|kind| child.fetches[*kind].is_wanted)
+        };
+        self.subscribers_changed || self.child.as_ref().is_some_and(has_some)
+    }
+
     /// The child, from its handshake until it is told to stop.
     pub fn greeted(&self) -> Option<(&Child, &Identity)> {
         let child = self.child.as_ref().filter(|child| !child.is_dismissed)?;
@@ -66,15 +73,21 @@ impl Instance {
 impl Router {
     /// Does whatever an instance's present state calls for.
     pub(super) fn review(&mut self, id: InstanceId) {
-        self.review_chores(id);
-        self.sync_subscriptions(id);
+        // Most reviews follow a call, and find none of this to do.
+        let has_chores = self.instances.get(&id).is_some_and(Instance::has_chores);
+        if has_chores {
+            self.review_chores(id);
+            self.sync_subscriptions(id);
+        }
         while let Some(instance) = self.instances.get_mut(&id)
             && instance.life.takes_calls(self.now, &instance.server.timing)
             && let Some(call) = instance.waiting.pop_first()
         {
             self.deliver_waiting(call);
         }
-        self.fetch_lists(id);
+        if has_chores {
+            self.fetch_lists(id);
+        }
 
         let Some(instance) = self.instances.get(&id) else { return };
         let (name, timing) = (&instance.server.name, instance.server.timing);
@@ -129,7 +142,7 @@ impl Router {
     fn demand(&self, id: InstanceId, instance: &Instance) -> Demand {
         let server = &instance.server;
         let is_open =
-            !self.is_draining && self.servers.get(&server.name).is_some_and(|it| it.is_enabled);
+            || !self.is_draining && self.servers.get(&server.name).is_some_and(|it| it.is_enabled);
         let has_client =
             matches!(instance.owner, Owner::Client(it) if self.clients.contains_key(&it));
         let is_common = instance.owner == Owner::Everyone;
@@ -137,20 +150,21 @@ impl Router {
         Demand {
             waiting: !instance.waiting.is_empty() || !instance.checks.is_empty(),
             busy: !instance.sent.is_empty(),
-            wanted: is_open
-                && (!instance.subscribers.is_empty()
-                    || is_common && is_always && server.scope == Scope::Shared
-                    || is_common && self.discovery.is_underway(&server.name)),
+            wanted: (!instance.subscribers.is_empty()
+                || is_common && is_always && server.scope == Scope::Shared
+                || is_common && self.discovery.is_underway(&server.name))
+                && is_open(),
             held: has_client || self.running_tasks(id).next().is_some() || is_always && !is_common,
         }
     }
 
     fn rest(&mut self, id: InstanceId, mut until: Option<Instant>) {
         let Some(instance) = self.instances.get(&id) else { return };
-        let is_orphan = match instance.owner {
-            Owner::Client(client) => !self.clients.contains_key(&client),
-            _ => !self.servers.get(&instance.server.name).is_some_and(|it| it.is_enabled),
-        };
+        let is_orphan = instance.child.is_none()
+            && match instance.owner {
+                Owner::Client(client) => !self.clients.contains_key(&client),
+                _ => !self.servers.get(&instance.server.name).is_some_and(|it| it.is_enabled),
+            };
         // Every call that names the instance is charged to its bytes, also one that is parked.
         let is_unused = instance.child.is_none()
             && instance.bytes.bytes() == 0

@@ -27,7 +27,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Fetch {
-    is_wanted: bool,
+    pub is_wanted: bool,
     not_before: Option<Instant>,
     reading: Option<Reading>,
 }

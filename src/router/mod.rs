@@ -108,7 +108,8 @@ pub struct Router {
     servers: BTreeMap<Arc<str>, servers::Supervised>,
     instances: BTreeMap<InstanceId, instances::Instance>,
     children: BTreeMap<ChildId, InstanceId>,
-    calls: BTreeMap<CallId, calls::Call>,
+    /// Boxed, since a map moves its values about.
+    calls: BTreeMap<CallId, Box<calls::Call>>,
     questions: BTreeMap<u64, input::Question>,
     parked: HashMap<String, CallId>,
     expected_retries: VecDeque<String>,
@@ -218,6 +219,7 @@ impl Router {
     fn settle(&mut self) {
         loop {
             if let Some(instance) = self.marked.pop() {
+                while self.marked.pop_if(|next| *next == instance).is_some() {}
                 self.review(instance);
             } else if std::mem::take(&mut self.discovery.is_marked) {
                 self.review_discovery();
@@ -234,9 +236,7 @@ impl Router {
     }
 
     fn mark(&mut self, instance: InstanceId) {
-        if self.marked.last() != Some(&instance) {
-            self.marked.push(instance);
-        }
+        self.marked.push(instance);
     }
 
     fn next_serial(&mut self) -> u64 {

@@ -170,7 +170,7 @@ impl Router {
                 || call.request.method == "tasks/result" && *call.route.own == own
         };
         let sent = &self.instances.get(&instance)?.sent;
-        sent.iter().rev().find(|id| self.calls.get(id).is_some_and(awaits)).copied()
+        sent.iter().rev().find(|id| self.calls.get(id).is_some_and(|call| awaits(call))).copied()
     }
 
     pub(super) fn running_tasks(&self, instance: InstanceId) -> impl Iterator<Item = &Task> {

@@ -23,6 +23,8 @@ pub struct LineBuffer {
     /// No line feed lies between `taken` and this.
     searched: usize,
     ended: bool,
+    /// A read that blocks on a socket is also woken whenever the peer reads; a poll is not.
+    pub polls_first: bool,
 }
 
 impl LineBuffer {
@@ -43,6 +45,9 @@ impl LineBuffer {
         self.searched -= std::mem::take(&mut self.taken);
         if self.bytes.capacity() > 4 * READ && !wait_for(source, PollFlags::IN, Some(KEEP_LARGE)) {
             self.bytes.shrink_to_fit();
+        }
+        if self.polls_first {
+            wait_for(source, PollFlags::IN, None);
         }
         self.bytes.reserve(READ);
         while !self.ended {

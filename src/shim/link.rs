@@ -105,6 +105,7 @@ impl Link {
 impl Socket {
     fn read_to_end(&self) {
         let mut input = LineBuffer::default();
+        input.polls_first = true;
         // Half a line is never passed on: the error for its request would be glued to it.
         while input.read(self.stream.as_fd()) {
             if let Some(lines) = input.whole_lines() {

@@ -2,11 +2,13 @@
 
 use std::io::Write;
 use std::os::fd::BorrowedFd;
+use std::sync::Once;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
+use crate::os::pipe;
 use crate::problem::Problem;
 use crate::text::visible;
 
@@ -15,6 +17,10 @@ const STDOUT: BorrowedFd = rustix::stdio::stdout();
 
 /// Writes to stdout. With nobody there the shim exits, and the daemon cancels its calls.
 pub fn write(mut bytes: &[u8]) {
+    static WIDENED: Once = Once::new();
+    if bytes.len() > 4 * pipe::USUAL_SIZE {
+        WIDENED.call_once(|| pipe::widen(STDOUT));
+    }
     while !bytes.is_empty() {
         match rustix::io::write(STDOUT, bytes) {
             Ok(written) => bytes = &bytes[written..],

@@ -4,6 +4,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
+use super::object::{members_of, text_of};
 use super::scan::{Fault, Scanner};
 use super::{Object, RpcError, Skimmer};
 
@@ -167,37 +168,40 @@ fn frame(bytes: &Bytes) -> Result<Frame, Fault> {
     }
     // The payload's members are picked up on the way, so that a large one is scanned only once.
     let (mut params, mut result, mut error) = (None, None, None);
-    let envelope = Object::scan(bytes, &mut scanner, 0, |inner, key| {
+    let [mut version, mut id, mut method, mut odd_params] = [None; 4];
+    members_of(bytes, &mut scanner, 0, |inner, key, _| {
         let is_object = inner.peek() == Some(b'{');
-        let slot = match key {
-            b"params" if is_object => &mut params,
-            b"result" if is_object => &mut result,
-            b"error" if is_object => &mut error,
-            _ => return inner.value(1),
-        };
-        let start = inner.at;
-        *slot = Some(Object::scan(bytes, inner, 1, |payload, _| payload.value(2))?);
-        Ok(start..inner.at)
+        match key {
+            b"params" if is_object => params = Some(Object::scan(bytes, inner, 1)?),
+            b"result" if is_object => result = Some(Object::scan(bytes, inner, 1)?),
+            b"error" if is_object => error = Some(Object::scan(bytes, inner, 1)?),
+            b"params" => odd_params = Some(&bytes[inner.value(1)?]),
+            b"jsonrpc" => version = Some(&bytes[inner.value(1)?]),
+            b"id" => id = Some(&bytes[inner.value(1)?]),
+            b"method" => method = Some(&bytes[inner.value(1)?]),
+            _ => drop(inner.value(1)?),
+        }
+        Ok(())
     })?;
     scanner.end()?;
 
-    let given = |key| envelope.get(key).filter(|value| *value != "null");
+    let (has_id, is_given) = (id.is_some(), |json: &&[u8]| *json != b"null");
     let bad_id = Fault::Shape("\"id\" must be a string or a number, of at most 1024 bytes");
-    let id = given("id").map(|id| Id::parse(id).ok_or(bad_id.clone())).transpose()?;
-    if given("method").is_none() {
+    let id = id.filter(is_given).map(|id| Id::parse(id).ok_or(bad_id.clone())).transpose()?;
+    let Some(method) = method.filter(is_given) else {
         let outcome = match (result, error) {
             (Some(result), None) => Ok(result),
             (None, Some(error)) => Err(error),
             _ => return Err(Fault::Shape("a frame needs a method, a result object or an error")),
         };
         return Ok(Frame::Response { id, outcome });
-    }
-    if envelope.get("jsonrpc").is_none_or(|version| version != "\"2.0\"") {
+    };
+    if version.is_none_or(|version| version != b"\"2.0\"") {
         return Err(Fault::Shape("\"jsonrpc\" must be \"2.0\""));
     }
-    let method = envelope.text("method").filter(|method| method.len() <= MAX_METHOD);
+    let method = text_of(method).filter(|method| method.len() <= MAX_METHOD);
     let method = method.ok_or(Fault::Shape("\"method\" must be a string of at most 1024 bytes"))?;
-    if params.is_none() && given("params").is_some() {
+    if odd_params.filter(is_given).is_some() {
         return Err(Fault::Params);
     }
     let params = params.unwrap_or_default();
@@ -208,7 +212,7 @@ fn frame(bytes: &Bytes) -> Result<Frame, Fault> {
     }
     match id {
         Some(id) => Ok(Frame::Request { id, method, params }),
-        None if envelope.get("id").is_some() => Err(bad_id),
+        None if has_id => Err(bad_id),
         None => Ok(Frame::Notification { method, params }),
     }
 }

@@ -1,5 +1,7 @@
 //! One level of a JSON object, whose values stay the bytes that arrived.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -40,7 +42,7 @@ pub struct Object {
 impl Object {
     pub fn parse(bytes: &Bytes) -> Result<Self, Fault> {
         let mut scanner = Scanner::new(bytes);
-        let object = Self::scan(bytes, &mut scanner, 0, |inner, _| inner.value(1))?;
+        let object = Self::scan(bytes, &mut scanner, 0)?;
         scanner.end()?;
         Ok(object)
     }
@@ -84,28 +86,17 @@ impl Object {
         array.into()
     }
 
-    pub(super) fn scan(
-        bytes: &Bytes,
-        scanner: &mut Scanner,
-        depth: usize,
-        mut value: impl FnMut(&mut Scanner, &[u8]) -> Result<std::ops::Range<usize>, Fault>,
-    ) -> Result<Self, Fault> {
+    pub(super) fn scan(bytes: &Bytes, scanner: &mut Scanner, depth: usize) -> Result<Self, Fault> {
         scanner.peek();
         let start = scanner.at;
         let mut members = Vec::new();
-        let mut seen = [false; ROUTING_KEYS.len()];
-        scanner.object(depth, |inner, key| {
-            let key = unescaped(bytes.slice(key));
-            if let Some(index) = routing_key(&key)
-                && std::mem::replace(&mut seen[index], true)
-            {
-                return Err(Fault::RepeatedKey(ROUTING_KEYS[index]));
-            }
-            if members.len() == MAX_MEMBERS {
-                return Err(Fault::Shape("more than 4096 keys at the top of a frame or payload"));
-            }
-            let span = value(inner, &key)?;
-            members.push((key, bytes.slice(span)));
+        members_of(bytes, scanner, depth, |inner, key, at| {
+            let key = if bytes[at.clone()] == *key {
+                bytes.slice(at)
+            } else {
+                Bytes::copy_from_slice(key)
+            };
+            members.push((key, bytes.slice(inner.value(depth + 1)?)));
             Ok(())
         })?;
         Ok(Self { original: Some(bytes.slice(start..scanner.at)), members })
@@ -121,7 +112,7 @@ impl Object {
     }
 
     pub fn text(&self, key: &str) -> Option<String> {
-        self.read(key)
+        text_of(self.get(key)?)
     }
 
     pub fn object(&self, key: &str) -> Option<Object> {
@@ -197,19 +188,48 @@ fn to_json(value: &(impl Serialize + ?Sized)) -> Bytes {
     serde_json::to_vec(value).map_or(Bytes::from_static(b"null"), Bytes::from)
 }
 
+/// The text that a JSON string stands for.
+pub(super) fn text_of(json: &[u8]) -> Option<String> {
+    match json {
+        [b'"', plain @ .., b'"'] if !plain.contains(&b'\\') => {
+            str::from_utf8(plain).ok().map(Into::into)
+        }
+        json => serde_json::from_slice(json).ok(),
+    }
+}
+
 fn decoded(key: &[u8]) -> Option<String> {
     serde_json::from_slice(&[b"\"", key, b"\""].concat()).ok()
 }
 
-fn unescaped(key: Bytes) -> Bytes {
-    if !key.contains(&b'\\') {
-        return key;
-    }
-    let needs_escape = |byte: u8| matches!(byte, b'"' | b'\\' | ..0x20);
-    match decoded(&key) {
-        Some(text) if !text.bytes().any(needs_escape) => text.into(),
-        _ => key,
-    }
+/// Scans an object that routing looks at. `member` gets each key, unescaped if it can do without
+/// escapes, and where it stands; it must scan the value.
+pub(super) fn members_of(
+    bytes: &[u8],
+    scanner: &mut Scanner,
+    depth: usize,
+    mut member: impl FnMut(&mut Scanner, &[u8], Range<usize>) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let (mut seen, mut count) = ([false; ROUTING_KEYS.len()], 0);
+    scanner.object(depth, |inner, at| {
+        let written = &bytes[at.clone()];
+        let needs_escape = |byte: u8| matches!(byte, b'"' | b'\\' | ..0x20);
+        let unescaped = written.contains(&b'\\').then(|| decoded(written)).flatten();
+        let key = unescaped
+            .as_ref()
+            .filter(|it| !it.bytes().any(needs_escape))
+            .map_or(written, String::as_bytes);
+        if let Some(index) = routing_key(key)
+            && std::mem::replace(&mut seen[index], true)
+        {
+            return Err(Fault::RepeatedKey(ROUTING_KEYS[index]));
+        }
+        count += 1;
+        if count > MAX_MEMBERS {
+            return Err(Fault::Shape("more than 4096 keys at the top of a frame or payload"));
+        }
+        member(inner, key, at)
+    })
 }
 
 /// Go's JSON parser matches keys without regard to case, and folds two letters beyond ASCII.

@@ -8,16 +8,24 @@ use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::unix::pipe::Receiver;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
+use crate::os::pipe;
+
 pub struct Output {
     pipe: Receiver,
     server_gone: Pin<Box<WaitForCancellationFutureOwned>>,
     /// Once the server is gone, how much of what it wrote is still to be read.
     remaining: Option<usize>,
+    is_widened: bool,
 }
 
 impl Output {
     pub fn new(pipe: Receiver, server_gone: &CancellationToken) -> Self {
-        Self { pipe, server_gone: Box::pin(server_gone.clone().cancelled_owned()), remaining: None }
+        Self {
+            pipe,
+            server_gone: Box::pin(server_gone.clone().cancelled_owned()),
+            remaining: None,
+            is_widened: false,
+        }
     }
 }
 
@@ -35,7 +43,16 @@ impl AsyncRead for Output {
         }
         let before = buffer.filled().len();
         let polled = Pin::new(&mut self.pipe).poll_read(context, buffer);
-        self.remaining = self.remaining.map(|it| it.saturating_sub(buffer.filled().len() - before));
+        let read = buffer.filled().len() - before;
+        self.remaining = self.remaining.map(|it| it.saturating_sub(read));
+        if read >= pipe::USUAL_SIZE && !std::mem::replace(&mut self.is_widened, true) {
+            pipe::widen(&self.pipe);
+        }
+        // A short read has emptied the pipe, which spares asking it again. With one thread, no
+        // news of more can come in between.
+        if read > 0 && buffer.remaining() > 0 {
+            let _ = self.pipe.try_io(|| io::Result::<()>::Err(io::ErrorKind::WouldBlock.into()));
+        }
         polled
     }
 }

@@ -1,17 +1,20 @@
 //! The daemon's socket: shims and commands of the same user.
 
+mod halves;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
+use self::halves::{ReadHalf, WriteHalf, split};
 use crate::VERSION;
 use crate::control::{Command, Greeting, PROTOCOL, Role, Welcome};
 use crate::hub::{FrameReader, Hub, Input, write_lines};
@@ -51,7 +54,9 @@ pub async fn serve(listener: UnixListener, hub: Hub, writers: TaskTracker, is_co
             }
             (Ok((stream, _)), Err(_)) => {
                 let refusal = welcome(Some(too_many(MAX_CONNECTIONS, "connections")));
-                write_line(&mut stream.into_split().1, &refusal).await;
+                if let Ok((_, mut writer)) = split(stream) {
+                    write_line(&mut writer, &refusal).await;
+                }
             }
             (Err(error), _) => {
                 if !std::mem::replace(&mut is_failing, true) {
@@ -70,12 +75,12 @@ struct Front {
     is_configured: AtomicBool,
 }
 
-type Reader = BufReader<OwnedReadHalf>;
+type Reader = BufReader<ReadHalf>;
 
 impl Front {
     async fn attend(&self, stream: UnixStream) {
         let user = stream.peer_cred().map(|peer| peer.uid());
-        let (reader, mut writer) = stream.into_split();
+        let Ok((reader, mut writer)) = split(stream) else { return };
         // Frames are read in larger pieces than this, and so pass it by.
         let mut reader = BufReader::with_capacity(1024, reader);
         let served = if user.is_ok_and(|user| user == rustix::process::geteuid().as_raw()) {
@@ -90,19 +95,12 @@ impl Front {
         match served {
             Ok(Leave::Now) => {}
             // The process closes it by ending, which is what `stop` waits for.
-            Ok(Leave::AtExit(reader)) => {
-                std::mem::forget(reader.into_inner().reunite(writer).map(UnixStream::into_std));
-            }
+            Ok(Leave::AtExit(reader)) => std::mem::forget(reader),
             Err(refusal) => drop(write_line(&mut writer, &welcome(Some(refusal))).await),
         }
     }
 
-    async fn greet(
-        &self,
-        line: &[u8],
-        reader: Reader,
-        writer: &mut OwnedWriteHalf,
-    ) -> Result<Leave> {
+    async fn greet(&self, line: &[u8], reader: Reader, writer: &mut WriteHalf) -> Result<Leave> {
         let greeting = serde_json::from_slice::<Greeting>(line).ok().filter(|it| it.protocol > 0);
         let Greeting { role, profile, server, cwd, desktop, .. } = greeting.ok_or_else(|| {
             Problem::new(format!("the daemon (version {VERSION}) cannot read this greeting"))
@@ -145,11 +143,11 @@ impl Front {
     }
 
     /// A daemon that is stopping hangs up instead, and the peer starts the next one.
-    async fn welcome(&self, writer: &mut OwnedWriteHalf) -> bool {
+    async fn welcome(&self, writer: &mut WriteHalf) -> bool {
         !self.hub.stopping().is_cancelled() && write_line(writer, &welcome(None)).await
     }
 
-    async fn take_commands(&self, mut reader: Reader, writer: &mut OwnedWriteHalf) -> Leave {
+    async fn take_commands(&self, mut reader: Reader, writer: &mut WriteHalf) -> Leave {
         let mut is_open = self.welcome(writer).await;
         while is_open && let Some(line) = read_line(&mut reader).await {
             let command = serde_json::from_slice(&line).map_err(|_| {
@@ -173,7 +171,7 @@ impl Front {
         Leave::Now
     }
 
-    async fn relay(&self, peer: Peer, reader: Reader, writer: &mut OwnedWriteHalf) {
+    async fn relay(&self, peer: Peer, reader: Reader, writer: &mut WriteHalf) {
         let (connection, mut inbox) = self.hub.connect(peer).await;
         // Once the loop has seen the client, the daemon no longer exits for being idle.
         if self.hub.command(Command::Ping).await.is_err() || !self.welcome(writer).await {
@@ -231,7 +229,7 @@ async fn read_line(reader: &mut Reader) -> Option<Vec<u8>> {
     (length > 0).then_some(line)
 }
 
-async fn write_line(writer: &mut OwnedWriteHalf, value: &impl Serialize) -> bool {
+async fn write_line(writer: &mut WriteHalf, value: &impl Serialize) -> bool {
     let Ok(mut line) = serde_json::to_vec(value) else { return false };
     line.push(b'\n');
     writer.write_all(&line).await.is_ok()
