@@ -14,6 +14,7 @@ pub fn fastmcp(servers: &Value) -> Option<Command> {
     command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/measure/fastmcp_proxy.py"));
     command.arg(json!({"mcpServers": servers}).to_string());
     command.env("FASTMCP_CHECK_FOR_UPDATES", "off").env("FASTMCP_LOG_ENABLED", "false");
+    command.env("FASTMCP_TELEMETRY_MODE", "off");
     Some(command)
 }
 

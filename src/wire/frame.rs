@@ -179,7 +179,7 @@ fn frame(bytes: &Bytes) -> Result<Frame, Fault> {
             b"jsonrpc" => version = Some(&bytes[inner.value(1)?]),
             b"id" => id = Some(&bytes[inner.value(1)?]),
             b"method" => method = Some(&bytes[inner.value(1)?]),
-            _ => drop(inner.value(1)?),
+            _ => return inner.value(1).map(drop),
         }
         Ok(())
     })?;
