@@ -7,8 +7,11 @@ use serde_json::json;
 use super::{Rig, it};
 use crate::harness::*;
 
+/// All but the call log's, which opens at its first write.
 fn open_descriptors(rig: &Rig) -> usize {
-    fs::read_dir(format!("/proc/{}/fd", rig.daemon.pid())).unwrap().count()
+    let all = fs::read_dir(format!("/proc/{}/fd", rig.daemon.pid())).unwrap().flatten();
+    let targets = all.filter_map(|entry| fs::read_link(entry.path()).ok());
+    targets.filter(|target| !target.to_string_lossy().contains("/usage.db")).count()
 }
 
 /// Adds a server with this fault, which must fail to start with `cause` and leave nothing behind.
