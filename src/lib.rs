@@ -12,6 +12,7 @@ pub mod front;
 pub mod home;
 pub mod hub;
 pub mod manage;
+pub mod mirror;
 pub mod os;
 pub mod policy;
 pub mod problem;

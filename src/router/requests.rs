@@ -10,10 +10,11 @@ use super::detours::TASKS_EXTENSION;
 use super::search_mode::Via;
 use super::{About, ClientId, Router, View};
 use crate::catalogue::{Kind, Route};
+use crate::mirror;
 use crate::text::clip;
 use crate::wire::{
     Code, Failure, Fault, Frame, Id, Incoming, Message, Object, Outcome, Rejected, Revision,
-    RpcError, meta, mirror,
+    RpcError, meta,
 };
 
 /// Room for the id, the cursor and the rest around a list.

@@ -8,7 +8,6 @@ mod frame;
 mod gauge;
 mod lines;
 mod message;
-pub mod mirror;
 mod object;
 mod revision;
 mod scan;

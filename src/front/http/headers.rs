@@ -3,7 +3,8 @@
 use axum::http::HeaderMap;
 use serde_json::json;
 
-use crate::wire::{Object, Revision, RpcError, meta, mirror};
+use crate::mirror;
+use crate::wire::{Object, Revision, RpcError, meta};
 
 const VERSION: &str = "mcp-protocol-version";
 

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use reqwest::header::HeaderMap;
 
+use crate::mirror::{self, ANNOTATION, Mirror, encode, is_annotated};
 use crate::wire::Object;
-use crate::wire::mirror::{self, ANNOTATION, Mirror, encode, is_annotated};
 
 /// The mirrored arguments of each tool that has any.
 #[derive(Debug, Default)]

@@ -5,8 +5,8 @@ use bytes::Bytes;
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
-use super::{Object, RpcError};
 use crate::text::clip;
+use crate::wire::{Object, RpcError};
 
 pub const ANNOTATION: &str = "x-mcp-header";
 /// Keywords whose keys are names that the schema's author chose.
