@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::from_child::{Child, Chore, describe};
+use super::child::{Child, Chore};
+use super::from_child::describe;
+use super::greeting::own_info;
 use super::loops::marks_in;
-use super::requests::own_info;
 use super::servers::Owner;
 use super::{InstanceId, Router};
 use crate::catalogue::{Identity, Kind};

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use serde_json::json;
 
+use super::addressee::Addressee;
 use super::calls::{Call, Clock};
 use super::clients::Introduction;
-use super::from_child::{Addressee, describe};
+use super::from_child::describe;
 use super::servers::Owner;
 use super::{About, CallId, ClientId, InstanceId, Router, Timer};
 use crate::wire::{Code, Failure, Id, Message, Object, Outcome, Revision, RpcError};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::from_child::Child;
+use super::child::Child;
 use super::servers::{Owner, removed};
 use super::subscriptions::Subscriber;
 use super::{Action, CallId, ChildId, Ending, InstanceId, Router, Ticket, Timer};

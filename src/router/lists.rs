@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use serde_json::json;
 
-use super::from_child::{Child, Chore, describe};
+use super::child::{Child, Chore};
+use super::from_child::describe;
 use super::loops::marks_in;
 use super::servers::Owner;
 use super::subscriptions::News;

@@ -1,19 +1,24 @@
 //! Who asked what of whom: events in, actions out. It has no I/O and no clock of its own.
 //!
-//! A request goes `requests` → `calls` → the child, and its reply `from_child` → `calls` →
-//! `clients`. Whatever changes an instance marks it, and `instances` then works out what follows.
+//! A request goes `from_client` → `requests` → `calls` → `outbound`, and its reply `from_child` →
+//! `calls` → `clients`. Whatever changes an instance marks it, and `instances` works out the rest.
 
+mod addressee;
 mod calls;
+mod child;
 mod clients;
 mod detours;
 mod discovery;
 mod events;
 mod from_child;
+mod from_client;
+mod greeting;
 mod handshake;
 mod input;
 mod instances;
 mod links;
 mod lists;
+mod logging;
 mod loops;
 mod outbound;
 mod parking;

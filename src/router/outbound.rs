@@ -2,7 +2,7 @@
 
 use super::calls::Call;
 use super::detours::Detour;
-use super::requests::own_info;
+use super::greeting::own_info;
 use super::{CallId, Router};
 use crate::wire::{Message, Object, Revision, RpcError, meta};
 

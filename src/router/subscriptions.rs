@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::calls::Call;
+use super::child::Chore;
 use super::clients::Request;
-use super::from_child::Chore;
 use super::instances::Instance;
 use super::requests::{Decision, Disposal, required};
 use super::{About, ClientId, InstanceId, Router};

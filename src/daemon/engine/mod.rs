@@ -115,25 +115,31 @@ impl Engine {
                 alarm.as_mut().reset(at.into());
             }
             tokio::select! {
-                            biased;
-                            () = &mut alarm => {
-                                alarm.as_mut().reset((Instant::now() + NEVER).into());
-                                self.handle(Event::Tick);
-            if self.recorder.due().is_some_and(|at| at <= Instant::now()) { self.recorder.hand_over(None); }
-                                if self.exit_at().is_some_and(|at| at <= Instant::now()) {
-                                    tracing::info!("nothing to do, so stopping");
-                                    self.stop();
-                                }
-                            }
-                            _ = self.inputs.recv_many(&mut inputs, INPUTS_AT_ONCE) => {
-                                inputs.drain(..).for_each(|input| self.take(input));
-                            }
-                        }
+                biased;
+                () = &mut alarm => {
+                    alarm.as_mut().reset((Instant::now() + NEVER).into());
+                    self.wake();
+                }
+                _ = self.inputs.recv_many(&mut inputs, INPUTS_AT_ONCE) => {
+                    inputs.drain(..).for_each(|input| self.take(input));
+                }
+            }
         }
         self.inputs.close();
         let _ = tokio::time::timeout(LAST_CHILDREN, self.children.wait()).await;
         self.saver.finish();
         self.recorder.finish();
+    }
+
+    fn wake(&mut self) {
+        self.handle(Event::Tick);
+        if self.recorder.due().is_some_and(|at| at <= Instant::now()) {
+            self.recorder.hand_over(None);
+        }
+        if self.exit_at().is_some_and(|at| at <= Instant::now()) {
+            tracing::info!("nothing to do, so stopping");
+            self.stop();
+        }
     }
 
     fn take(&mut self, input: Input) {
