@@ -1,6 +1,7 @@
 //! What a call costs. Contestants take turns in short rounds, so that noise falls on all alike.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
@@ -79,8 +80,13 @@ pub fn over_http() {
     site.client().echo("a__echo");
     let address = site.status()["daemon"]["http"].as_str().unwrap().to_owned();
     let authorization = format!("Authorization: Bearer {}\r\n", token.trim());
-    let mut contestants =
-        vec![("mcpvisor", Http::connect(&address, "/mcp", &authorization), Vec::new())];
+    let mut relay =
+        Command::new(own_path()).arg("http-relay").stdout(Stdio::piped()).spawn().unwrap();
+    let floor = BufReader::new(relay.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let mut contestants = vec![
+        ("floor", Http::connect(&floor, "/", ""), Vec::new()),
+        ("mcpvisor", Http::connect(&address, "/mcp", &authorization), Vec::new()),
+    ];
     let peer = McpProxy::start(&site);
     contestants.extend(
         peer.iter().map(|peer| ("mcp-proxy", Http::connect(&peer.address, "/", ""), Vec::new())),
@@ -94,4 +100,6 @@ pub fn over_http() {
     for (name, _, times) in &contestants {
         println!("| {name} | {:.1} | {:.1} |", percentile(times, 50), percentile(times, 99));
     }
+    drop(contestants);
+    relay.wait().unwrap();
 }

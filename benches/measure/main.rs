@@ -27,6 +27,7 @@ fn main() {
     match args.first().map(String::as_str) {
         Some("echo") => return roles::echo(args.get(1).map_or(1, |tools| tools.parse().unwrap())),
         Some("relay") => return roles::relay(&args[1..]),
+        Some("http-relay") => return roles::http_relay(),
         _ => {}
     }
     if let Some(unknown) = args.iter().find(|arg| PARTS.iter().all(|(name, _)| name != arg)) {

@@ -1,13 +1,17 @@
-//! The echo server, and the relay that two of stand for the shim and the daemon.
+//! The echo server, and the bare relays that make the floors.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::net::TcpListener;
 use std::os::fd::AsFd;
 use std::process::{Command, Stdio};
 
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
+
+use crate::clients::Piped;
+use crate::site::own_path;
 
 pub const BIG: usize = 4_000_000;
 const BUFFER: usize = 64 * 1024;
@@ -100,6 +104,30 @@ pub fn relay(command: &[String]) {
     std::thread::spawn(move || copy(input, to_child));
     copy(from_child, output);
     child.wait().unwrap();
+}
+
+/// The least that an HTTP front can do: for one connection, it passes each body to the echo server
+/// and returns the next line. It prints its address first.
+pub fn http_relay() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    println!("{}", listener.local_addr().unwrap());
+    let mut child = Piped::start(Command::new(own_path()).arg("echo"));
+    let mut stream = BufReader::new(listener.accept().unwrap().0);
+    stream.get_ref().set_nodelay(true).unwrap();
+    let (mut line, mut length) = (String::new(), 0);
+    while stream.read_line(&mut line).is_ok_and(|read| read > 0) {
+        if let Some(value) = line.strip_prefix("Content-Length: ") {
+            length = value.trim_end().parse().unwrap();
+        } else if line == "\r\n" {
+            let body = std::io::read_to_string((&mut stream).take(length)).unwrap();
+            let is_request = body.contains("\"id\"");
+            child.send(body);
+            let reply = if is_request { child.reply() } else { b"" };
+            let head = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", reply.len());
+            stream.get_mut().write_all(&[head.as_bytes(), reply].concat()).unwrap();
+        }
+        line.clear();
+    }
 }
 
 fn copy(mut from: impl Read, mut to: impl Write) {
