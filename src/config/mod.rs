@@ -3,6 +3,8 @@
 pub mod clients;
 pub mod edit;
 mod expand;
+#[cfg(test)]
+mod fixture_test;
 mod parse;
 mod reader;
 mod secrets;
