@@ -1,31 +1,45 @@
 //! The inside of the `mcpvisor` binary. This is no API: it may change in any release.
 #![doc(hidden)]
 
-pub mod catalogue;
-pub mod cli;
-pub mod client;
-pub mod config;
-pub mod control;
-pub mod daemon;
-pub mod files;
-pub mod front;
-pub mod home;
-pub mod hub;
-pub mod manage;
-pub mod mirror;
-pub mod os;
-pub mod policy;
-pub mod problem;
-pub mod router;
-pub mod shim;
-pub mod supervisor;
-pub mod systemd;
-pub mod text;
-pub mod upstream;
-pub mod usage;
-pub mod wire;
-
+mod catalogue;
+mod cli;
+mod client;
+mod config;
+mod control;
+mod daemon;
+mod files;
+mod front;
+mod home;
+mod hub;
+mod manage;
+mod mirror;
+mod os;
+mod policy;
+mod problem;
+mod router;
+mod shim;
+mod supervisor;
+mod systemd;
 #[cfg(test)]
 mod testing;
+mod text;
+mod upstream;
+mod usage;
+mod wire;
 
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub use cli::main;
+
+/// What the end-to-end tests need to watch a daemon, and to hold the docs against the code.
+pub mod for_tests {
+    pub use crate::cli::Cli;
+    pub use crate::client::{Control, lock_holder, open};
+    pub use crate::config::Config;
+    pub use crate::config::clients::{Client as Agent, ClientFile};
+    pub use crate::control::{Command as ControlCommand, Status};
+    pub use crate::files::{Durability, replace};
+    pub use crate::home::Home;
+    pub use crate::router::{ServerStatus, State, View};
+    pub use crate::wire::{Revision, meta};
+}
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    mcpvisor::cli::main(std::env::args_os().collect())
+    mcpvisor::main(std::env::args_os().collect())
 }

@@ -1,5 +1,7 @@
 //! Shell completions and the manual page.
 
+use std::path::Path;
+
 use clap::CommandFactory;
 
 use super::{Cli, output};
@@ -11,7 +13,12 @@ pub fn completions(shell: clap_complete::Shell) {
     output::bytes(&script);
 }
 
-pub fn man() -> Result<()> {
+pub fn man(into: Option<&Path>) -> Result<()> {
+    if let Some(folder) = into {
+        return std::fs::create_dir_all(folder)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
+            .cannot(format_args!("write the manual into {}", folder.display()));
+    }
     let mut page = Vec::new();
     clap_mangen::Man::new(Cli::command()).render(&mut page).cannot("render the manual")?;
     output::bytes(&page);

@@ -20,6 +20,7 @@ mod tools;
 mod usage;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -94,8 +95,11 @@ enum Command {
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the manual page
-    #[command(hide = true)]
-    Man,
+    Man {
+        /// Write a page for every command into this folder instead
+        #[arg(long, value_name = "DIR")]
+        into: Option<PathBuf>,
+    },
 }
 
 /// Why a command did not succeed.
@@ -157,7 +161,7 @@ fn run(command: Command) -> Result<ExitCode, Error> {
         Command::Server(args) => return Ok(server::run(args)?),
         Command::Completions { shell } => manuals::completions(shell),
         Command::Token(command) => token::run(command)?,
-        Command::Man => manuals::man()?,
+        Command::Man { into } => manuals::man(into.as_deref())?,
     }
     output::finish()?;
     Ok(ExitCode::SUCCESS)

@@ -57,18 +57,22 @@ fn start(home: &Home, texts: &[String; 2]) -> Result<()> {
 /// Returns whether there was a service, and what systemd would not do. The files go regardless,
 /// so that a home can be freed where its systemd is out of reach.
 pub fn uninstall(home: &Home) -> Result<(bool, Option<Problem>)> {
-    let files: Vec<_> = unit_files(home).into_iter().filter(|file| file.exists()).collect();
-    if files.is_empty() {
+    let [_, link] = units::socket_files(&units::name(home));
+    let files = [&unit_files(home)[..], &[units::file(home, &link)]].concat();
+    if !files.iter().any(|file| file.exists()) {
         return match units::installed(home) {
             Some(system) => Err(Problem::new("this home has the system service, not a user's")
-                .hint(format!("Run `{}`, and delete its units.", system.command("disable --now")))),
+                .hint(format!(
+                    "Run `{}`, and delete any copy of its units in /etc/systemd/system.",
+                    system.command("disable --now")
+                ))),
             None => Ok((false, None)),
         };
     }
     let [socket, service] = unit_names(home);
     let disabled = systemctl(&["disable", &socket, &service]);
-    for file in files {
-        std::fs::remove_file(&file).cannot(format_args!("remove {}", file.display()))?;
+    for file in files.iter().filter(|file| file.symlink_metadata().is_ok()) {
+        std::fs::remove_file(file).cannot(format_args!("remove {}", file.display()))?;
     }
     // Without the files, a shim starts its own daemon as soon as the socket has gone.
     // The service stops with its socket, and systemd forgets either unit once it has stopped.

@@ -12,7 +12,7 @@ const SOCKET: &str = include_str!("../../systemd/user/mcpvisor.socket");
 const SERVICE: &str = include_str!("../../systemd/user/mcpvisor.service");
 const HEADER: &str = "# `mcpvisor service install` writes this file anew. \
     Make changes with `systemctl --user edit`.\n";
-const SYSTEM_SOCKET: &str = "/etc/systemd/system/mcpvisor.socket";
+const SYSTEM_UNITS: &str = "/etc/systemd/system";
 
 /// A service that answers for a home.
 pub enum Installed {
@@ -32,12 +32,18 @@ impl Installed {
 
 pub fn installed(home: &Home) -> Option<Installed> {
     let name = name(home);
-    if file(home, &format!("{name}.socket")).exists() {
+    if socket_files(&name).iter().any(|unit| file(home, unit).exists()) {
         return Some(Installed::User { name });
     }
-    let unit = read_text(Path::new(SYSTEM_SOCKET)).ok()??;
+    let read = |unit: &String| read_text(&Path::new(SYSTEM_UNITS).join(unit)).ok()?;
+    let unit = socket_files("mcpvisor").iter().find_map(read)?;
     let mut sockets = unit.lines().filter_map(|line| line.trim().strip_prefix("ListenStream="));
     sockets.any(|socket| Path::new(socket) == home.socket()).then_some(Installed::System)
+}
+
+/// A socket unit, and the link that enables one. A package's unit counts only through that link.
+pub fn socket_files(name: &str) -> [String; 2] {
+    [format!("{name}.socket"), format!("sockets.target.wants/{name}.socket")]
 }
 
 /// Each `MCPVISOR_HOME` has a service of its own.

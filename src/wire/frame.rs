@@ -9,7 +9,7 @@ use super::scan::{Fault, Scanner};
 use super::{Object, RpcError, Skimmer};
 
 /// The most frames in one JSON-RPC batch.
-pub const MAX_BATCH: usize = 1024;
+const MAX_BATCH: usize = 1024;
 pub(super) const MAX_ID: usize = 1024;
 const MAX_METHOD: usize = 1024;
 const EXCERPT: usize = 400;

@@ -17,11 +17,11 @@ mod tests;
 pub mod translate;
 
 pub use failure::{Code, Failure, RpcError};
-pub use frame::{Frame, Id, Incoming, MAX_BATCH, Outcome, Rejected};
+pub use frame::{Frame, Id, Incoming, Outcome, Rejected};
 pub use gauge::{Charge, Gauge};
 pub use lines::Lines;
 pub use message::Message;
 pub use object::Object;
 pub use revision::{LogLevel, Revision, meta};
-pub use scan::{Fault, MAX_DEPTH};
+pub use scan::Fault;
 pub use skim::Skimmer;

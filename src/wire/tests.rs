@@ -66,7 +66,8 @@ fn a_repeated_routing_key_is_refused_however_it_is_spelled() {
 
 #[test]
 fn garbage_gets_the_right_code() {
-    let deep = format!(r#"{{"id":1,"a":{}{}}}"#, "[".repeat(MAX_DEPTH), "]".repeat(MAX_DEPTH));
+    let deep =
+        format!(r#"{{"id":1,"a":{}{}}}"#, "[".repeat(scan::MAX_DEPTH), "]".repeat(scan::MAX_DEPTH));
     for (line, code) in [
         ("hello", RpcError::PARSE),
         (r#"{"jsonrpc":"2.0","id":1,"method":"a"} x"#, RpcError::PARSE),

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 
-use mcpvisor::router::View;
+use mcpvisor::for_tests::View;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ fn assert_served(client: &mut Client) {
 
 /// A connection as a shim has it, which the test reads only if it wants to.
 fn connect(scratch: &Scratch) -> UnixStream {
-    let socket = mcpvisor::client::open(&scratch.home, View::default()).unwrap();
+    let socket = mcpvisor::for_tests::open(&scratch.home, View::default()).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     socket
 }
@@ -185,7 +185,7 @@ fn clients_past_the_limit_are_refused_and_those_that_leave_leak_nothing() {
     let daemon = scratch.daemon();
     let open = || std::fs::read_dir(format!("/proc/{}/fd", daemon.pid())).unwrap().count();
     let clients: Vec<_> = (0..1024).map(|_| connect(&scratch)).collect();
-    let refusal = mcpvisor::client::open(&scratch.home, View::default()).unwrap_err();
+    let refusal = mcpvisor::for_tests::open(&scratch.home, View::default()).unwrap_err();
     assert_contains(&refusal.message, "1024 clients");
     assert_eq!(scratch.status().daemon.clients, 1024);
     drop(clients);

@@ -6,11 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use mcpvisor::client::Control;
-use mcpvisor::control::{self, Status};
-use mcpvisor::files::{Durability, replace};
-use mcpvisor::home::Home;
-use mcpvisor::router::ServerStatus;
+use mcpvisor::for_tests::{
+    Control, ControlCommand, Durability, Home, ServerStatus, Status, replace,
+};
 pub use mcpvisor_test_support::{
     Client, PATIENCE, ToolResult, announce_skip, shared_path, wait_until,
 };
@@ -165,11 +163,11 @@ impl Scratch {
     }
 
     pub fn reload(&self) {
-        self.control().ask::<()>(control::Command::Reload).unwrap();
+        self.control().ask::<()>(ControlCommand::Reload).unwrap();
     }
 
     pub fn status(&self) -> Status {
-        self.control().ask(control::Command::Status).unwrap()
+        self.control().ask(ControlCommand::Status).unwrap()
     }
 
     pub fn server(&self, name: &str) -> ServerStatus {
@@ -194,7 +192,7 @@ impl Scratch {
 
     /// The daemon that holds this home's lock. Asking does not count as a client.
     pub fn daemon_pid(&self) -> Option<u32> {
-        mcpvisor::client::lock_holder(&self.home)
+        mcpvisor::for_tests::lock_holder(&self.home)
     }
 
     /// `kill -9`, and waits until the daemon is gone.
@@ -207,7 +205,7 @@ impl Scratch {
 
     pub fn stop_daemon(&self) {
         let mut control = self.control();
-        control.ask::<()>(control::Command::Stop).unwrap();
+        control.ask::<()>(ControlCommand::Stop).unwrap();
         control.wait_for_exit();
     }
 

@@ -6,8 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 
-use mcpvisor::client::Control;
-use mcpvisor::home::Home;
+use mcpvisor::for_tests::{Control, Home};
 use rustix::process::{Pid, kill_process_group};
 use serde_json::json;
 

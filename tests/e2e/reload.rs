@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use mcpvisor::control::Command;
+use mcpvisor::for_tests::ControlCommand;
 use serde_json::json;
 
 use crate::harness::*;
@@ -113,7 +113,10 @@ fn a_broken_config_keeps_the_last_good_one_and_shows_in_status() {
     scratch.write_config(&format!("{good}enabld = false\n"));
     wait_until("status shows it", || scratch.status().daemon.config_error.is_some());
     assert_contains(&scratch.status().daemon.config_error.unwrap(), "config.toml:4");
-    assert_contains(&scratch.control().ask::<()>(Command::Reload).unwrap_err().message, "enabld");
+    assert_contains(
+        &scratch.control().ask::<()>(ControlCommand::Reload).unwrap_err().message,
+        "enabld",
+    );
     assert_eq!(scratch.client().call("a__pid", json!({})).text, child);
 
     scratch.write_config(&good);

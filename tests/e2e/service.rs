@@ -86,6 +86,22 @@ fn without_systemd_nothing_is_installed_and_leftover_units_can_be_removed() {
 }
 
 #[test]
+fn a_packages_unit_holds_the_home_once_it_is_enabled() {
+    let scratch = Scratch::default_layout();
+    let (packaged, wants) = (
+        scratch.path("mcpvisor.socket"),
+        scratch.path(".config/systemd/user/sockets.target.wants"),
+    );
+    fs::write(&packaged, "").unwrap();
+    fs::create_dir_all(&wants).unwrap();
+    std::os::unix::fs::symlink(&packaged, wants.join("mcpvisor.socket")).unwrap();
+    assert_contains(&scratch.run(&["stdio"]).exits(1).stderr, "installed but not running");
+    run(scratch.command(&["service", "uninstall"]).env("PATH", &scratch.home.user), "").success();
+    scratch.run(&["stdio"]).success();
+    assert!(packaged.exists());
+}
+
+#[test]
 fn the_service_takes_over_from_a_busy_daemon_and_hands_back() {
     let Some(manager) = UserManager::start() else { return };
     with_child(&manager, "[daemon]\ndrain_timeout = \"10m\"");

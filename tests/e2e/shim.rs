@@ -282,7 +282,7 @@ fn children_get_the_desktop_of_the_latest_shim_that_had_one() {
     let mut bare = scratch.client();
     scratch
         .control()
-        .ask::<Value>(mcpvisor::control::Command::Restart { server: "a".into() })
+        .ask::<Value>(mcpvisor::for_tests::ControlCommand::Restart { server: "a".into() })
         .unwrap();
     assert_eq!(bare.call("a__env", json!({"name": "DISPLAY"})).text, ":2");
 }

@@ -12,11 +12,11 @@ fn a_limit_outlasts_a_reconnect_and_wakes_no_child() {
     for number in 0..2 {
         assert!(!scratch.client().call("a__echo", json!({"agent_id": number})).is_error);
     }
-    scratch.wait_for_server("a", |server| server.state == mcpvisor::router::State::Stopped);
+    scratch.wait_for_server("a", |server| server.state == mcpvisor::for_tests::State::Stopped);
     let refused = failure(&scratch.client().call("a__echo", json!({"agent_id": 2})));
     assert_eq!(refused["error"], "rate_limited");
     assert!((3000..=3600).contains(&refused["retry_after_seconds"].as_u64().unwrap()));
-    assert_eq!(scratch.server("a").state, mcpvisor::router::State::Stopped);
+    assert_eq!(scratch.server("a").state, mcpvisor::for_tests::State::Stopped);
 }
 
 #[test]

@@ -121,7 +121,8 @@ pub fn store_on(path: &str, user_home: &Path) -> Result<PathBuf> {
     beside.into_iter().chain(elsewhere).find(|it| is_executable(it)).ok_or_else(|| {
         Problem::new(format!("{STORE} was not found beside mcpvisor or on PATH")).hint(
             "Install it with `cargo install --locked --path servers/store` in mcpvisor's source, \
-             or with `cargo install --locked --git URL mcpvisor-store`.",
+             or `cargo install --locked --git URL mcpvisor-store` with that source's URL. Either \
+             needs a C++ compiler and libclang. The .deb and the tarball have it ready.",
         )
     })
 }

@@ -13,7 +13,7 @@ use url::Url;
 
 pub use self::callback::{Callback, Visit};
 pub use self::credentials::Credentials;
-pub use self::flow::{Attempt, Choices, Greeting, greet};
+pub use self::flow::{Attempt, Choices, greet};
 pub use self::store::Store;
 
 /// Where the browser comes back to, for a client that was registered by hand.

@@ -1,5 +1,5 @@
 use clap::ValueEnum;
-use mcpvisor::config::clients::{Client as Agent, ClientFile};
+use mcpvisor::for_tests::{Agent, ClientFile};
 use serde_json::{Map, Value, json};
 
 use super::import::{PLACES, fixture};

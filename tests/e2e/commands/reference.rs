@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use clap::{Command, CommandFactory};
-use mcpvisor::cli::Cli;
-use mcpvisor::config::Config;
-use mcpvisor::config::clients::Client as Agent;
+use mcpvisor::for_tests::{Agent, Cli, Config};
 
 use super::*;
 

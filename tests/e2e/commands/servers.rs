@@ -1,6 +1,6 @@
 use std::process::Stdio;
 
-use mcpvisor::router::State;
+use mcpvisor::for_tests::State;
 use serde_json::{Value, json};
 
 use super::*;
@@ -141,6 +141,8 @@ fn a_closed_pipe_is_no_error_and_a_full_disk_is() {
         assert_eq!(ended.code(), Some(1));
     }
     assert_contains(&scratch.run(&["man"]).success().stdout, ".TH mcpvisor");
+    scratch.run(&["man", "--into", "pages"]).success();
+    assert_contains(&read_lossy(&scratch.path("pages/mcpvisor-mcp-add.1")), "builtin");
 }
 
 #[test]

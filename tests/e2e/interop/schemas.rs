@@ -1,6 +1,6 @@
 //! What the daemon itself says, checked against the published schema of each revision.
 
-use mcpvisor::wire::{Revision, meta};
+use mcpvisor::for_tests::{Revision, meta};
 use serde_json::{Value, json};
 
 use super::script;

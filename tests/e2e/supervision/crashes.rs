@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use mcpvisor::router::State;
+use mcpvisor::for_tests::State;
 use serde_json::{Value, json};
 
 use super::{Rig, it, keeper_of};

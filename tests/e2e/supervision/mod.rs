@@ -123,7 +123,7 @@ impl Rig {
 
     /// Waits until both `status` and the log have recorded something about `part`.
     fn wait_for_event(&self, part: &str) {
-        let has_event = |it: &mcpvisor::router::ServerStatus| {
+        let has_event = |it: &mcpvisor::for_tests::ServerStatus| {
             it.events.iter().any(|event| event.message.contains(part))
         };
         self.scratch.wait_for_server("it", has_event);
