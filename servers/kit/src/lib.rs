@@ -53,17 +53,21 @@ mod arguments;
 mod data_dir;
 #[cfg(feature = "postgres")]
 pub mod postgres_tls;
+mod postgres_version;
 mod result;
 mod schema;
 pub mod secrets;
 mod serve;
+mod spelling;
 mod tool;
 mod transport;
 
 pub use arguments::parse_arguments;
 pub use data_dir::data_dir;
+pub use postgres_version::check_postgres_version;
 pub use result::{ToolError, ToolResult, respond, success, success_with_text, unknown_tool};
 pub use schema::{input_schema, output_schema};
 pub use serve::{blocking, init_logs, serve, server_info};
+pub use spelling::{expand_home, percent_decode};
 pub use tool::{Effect, NoArguments, tool};
 pub use tracing::level_filters::LevelFilter;

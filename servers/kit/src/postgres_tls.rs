@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{
+    WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
+    verify_tls13_signature_with_raw_key,
+};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -31,10 +34,10 @@ pub fn connector(verify: Verify, root_file: Option<&str>) -> Result<MakeRustlsCo
             .ok_or("has an sslrootcert that is not a readable file of PEM certificates")?,
     };
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(trusted);
+    roots.add_parsable_certificates(trusted.iter().cloned());
     let provider = rustls::crypto::aws_lc_rs::default_provider();
     let verifier =
-        Verifier { verify, roots, algorithms: provider.signature_verification_algorithms };
+        Verifier { verify, trusted, roots, algorithms: provider.signature_verification_algorithms };
     let mut config = ClientConfig::builder_with_provider(Arc::new(provider))
         .with_safe_default_protocol_versions()
         .map_err(|error| format!("needs TLS, which cannot be set up: {error}"))?
@@ -48,8 +51,42 @@ pub fn connector(verify: Verify, root_file: Option<&str>) -> Result<MakeRustlsCo
 #[derive(Debug)]
 struct Verifier {
     verify: Verify,
+    trusted: Vec<CertificateDer<'static>>,
     roots: RootCertStore,
     algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl Verifier {
+    /// `openssl req -x509` marks a certificate as an authority, which rustls then refuses as a
+    /// server's own. It has checked the dates by then, and names this error only in text.
+    fn is_trusted_itself(&self, certificate: &CertificateDer<'_>, refusal: &Error) -> bool {
+        self.trusted.iter().any(|trusted| trusted == certificate)
+            && format!("{refusal:?}").contains("CaUsedAsEndEntity")
+    }
+
+    /// Checks a signature by the key of an X.509 version 1 certificate, which rustls reads only as
+    /// a root. Older releases of `openssl x509 -req` make these.
+    fn verify_by_bare_key(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Option<HandshakeSignatureValid> {
+        let mut store = RootCertStore::empty();
+        store.add(certificate.clone()).ok()?;
+        let key = der_sequence(&store.roots.first()?.subject_public_key_info)?;
+        let key = SubjectPublicKeyInfoDer::from(key);
+        verify_tls13_signature_with_raw_key(message, &key, signature, &self.algorithms).ok()
+    }
+}
+
+fn der_sequence(contents: &[u8]) -> Option<Vec<u8>> {
+    let head = match u16::try_from(contents.len()).ok()?.to_be_bytes() {
+        [0, short @ ..0x80] => vec![0x30, short],
+        [0, low] => vec![0x30, 0x81, low],
+        [high, low] => vec![0x30, 0x82, high, low],
+    };
+    Some([&head, contents].concat())
 }
 
 impl ServerCertVerifier for Verifier {
@@ -69,7 +106,8 @@ impl ServerCertVerifier for Verifier {
                 intermediates,
                 now,
                 all,
-            )?;
+            )
+            .or_else(|why| self.is_trusted_itself(certificate, &why).then_some(()).ok_or(why))?;
             if self.verify == Verify::IssuerAndHost {
                 verify_server_name(&parsed, host)?;
             }
@@ -84,6 +122,7 @@ impl ServerCertVerifier for Verifier {
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
         verify_tls12_signature(message, certificate, signature, &self.algorithms)
+            .or_else(|why| self.verify_by_bare_key(message, certificate, signature).ok_or(why))
     }
 
     fn verify_tls13_signature(
@@ -93,6 +132,7 @@ impl ServerCertVerifier for Verifier {
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
         verify_tls13_signature(message, certificate, signature, &self.algorithms)
+            .or_else(|why| self.verify_by_bare_key(message, certificate, signature).ok_or(why))
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -28,9 +28,12 @@ pub fn server_info(
 
 /// Sends logs to stderr. [`serve`] does this too; call it earlier to log while starting up.
 pub fn init_logs(level: LevelFilter) {
-    // Libraries log whole requests and connection settings at their chattier levels.
-    let targets =
-        Targets::new().with_default(level.min(LevelFilter::ERROR)).with_target("mcpvisor", level);
+    // Libraries log whole requests and connection settings at their chattier levels. tiberius logs
+    // SQL Server's messages as errors, and they quote queries and values.
+    let targets = Targets::new()
+        .with_default(level.min(LevelFilter::ERROR))
+        .with_target("tiberius", LevelFilter::OFF)
+        .with_target("mcpvisor", level);
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     // An error only means that logging is set up already.
     let _ = tracing_subscriber::registry().with(lines).with(targets).try_init();

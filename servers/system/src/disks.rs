@@ -131,10 +131,8 @@ fn measure(path: &str) -> io::Result<Disk> {
 
 /// A relative path is refused: the server's working directory is not its caller's.
 fn absolute(path: &str) -> io::Result<PathBuf> {
-    let path = Path::new(path);
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => Ok(home.join(rest)),
-        _ if path.is_absolute() => Ok(path.to_owned()),
+    match mcpvisor_kit::expand_home(path) {
+        path if path.is_absolute() => Ok(path),
         _ => Err(io::Error::new(ErrorKind::InvalidInput, "The path must start with / or ~/")),
     }
 }

@@ -1,4 +1,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod secrets;
+mod settings;
 mod tools;
