@@ -20,9 +20,21 @@ pub fn database(message: impl Display) -> ToolError {
     failure("database_error", format!("Database error: {message}"), hint)
 }
 
+/// A lock, a deadlock or a serialization failure. Nothing is retried here: the call's time is the
+/// caller's to spend.
+pub fn conflict(message: impl Display) -> ToolError {
+    let mut error = database(message);
+    error.hint = "Another session was in the way; the query may be right. Run it again.".into();
+    error
+}
+
 pub fn unreachable(reason: impl Display) -> ToolError {
     let hint = "Check MCPSQL_CONNECTION_STRING and that the database is up. \
                 The next call connects again.";
+    unusable(reason, hint)
+}
+
+pub fn unusable(reason: impl Display, hint: &str) -> ToolError {
     failure("connection_failed", format!("Cannot use the database: {reason}"), hint)
 }
 

@@ -10,7 +10,7 @@ use crate::policy::ResultMask;
 
 pub const MAX_VALUE_CHARS: usize = 200;
 /// For the text and for the structured content, each.
-pub const MAX_RESPONSE_CHARS: usize = 50_000;
+const MAX_RESPONSE_CHARS: usize = 50_000;
 /// What is left for rows after a summary line and advice.
 pub const ROW_BUDGET_CHARS: usize = MAX_RESPONSE_CHARS - 500;
 const MAX_PLAN_LINE_CHARS: usize = 2_000;

@@ -18,7 +18,7 @@ pub use words::{SQLITE_SCHEMA_PRAGMAS, SQLITE_UNSAFE_FUNCTIONS, listed};
 use crate::dialect::Dialect;
 use crate::error::{Result, ToolError, rejected};
 
-pub const MAX_SQL_CHARS: usize = 20_000;
+const MAX_SQL_CHARS: usize = 20_000;
 
 /// `1+1+…` at the length limit is a tree 10,000 deep. Only the pages touched cost memory.
 const PARSER_STACK_BYTES: usize = 256 << 20;

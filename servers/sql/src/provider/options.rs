@@ -5,7 +5,9 @@
 
 use std::time::Duration;
 
-pub const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+use mcpvisor_kit::percent_decode;
+
+const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Settings not yet taken, by position and by key in lower case without spaces or `_`.
 #[derive(Default)]
@@ -151,19 +153,6 @@ pub fn parse_port(port: &str) -> Result<u16, String> {
 
 pub fn unsupported_login(method: &str, alternative: &str) -> String {
     format!("asks for {method}, which is not supported; use {alternative}")
-}
-
-pub fn percent_decode(text: &str) -> String {
-    let mut pieces = text.split('%');
-    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
-    for piece in pieces {
-        let hex = piece.get(..2).filter(|hex| !hex.starts_with('+'));
-        match hex.and_then(|hex| u8::from_str_radix(hex, 16).ok()) {
-            Some(byte) => bytes.extend([byte].iter().chain(&piece.as_bytes()[2..])),
-            None => bytes.extend(b"%".iter().chain(piece.as_bytes())),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 /// Reads a quoted value from the start of `text`, and returns it with what follows.

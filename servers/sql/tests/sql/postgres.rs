@@ -1,7 +1,12 @@
-use mcpvisor_test_support::{Postgres, wait_until};
+use std::io::{ErrorKind, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::os::unix::net::UnixListener;
+use std::process::Command;
+
+use mcpvisor_test_support::{Client, Postgres, wait_until};
 use serde_json::json;
 
-use crate::fixture::{Database, POSTGRES, Sql, serve, write_certificates};
+use crate::fixture::{Database, POSTGRES, Sql, output, serve, write_certificates};
 
 /// Busy for days, in constant space.
 const SLOW: &str = "SELECT count(*) FROM generate_series(1, 9999) a, generate_series(1, 9999) b, \
@@ -71,11 +76,8 @@ fn a_timeout_stops_the_query() {
 fn cancellation_and_truncation_stop_the_query_and_leave_no_transaction() {
     let database = Database::postgres("");
     let mut server = database.serve(&[("COMMAND_TIMEOUT", "3600")]);
-    let id = server.send("tools/call", json!({"name": "run_query", "arguments": {"sql": SLOW}}));
-    let running = "state = 'active' AND query LIKE '%9999%'";
-    wait_until("the query runs", || sessions(&database, running) == "1");
-    server.notify("notifications/cancelled", json!({"requestId": id}));
-    wait_until("the query stops", || sessions(&database, running) == "0");
+    let Database::Postgres(name) = &database else { unreachable!() };
+    cancel_a_query(&mut server, &POSTGRES, name);
     assert_eq!(server.query(&SLOW.replace("count(*)", "*")).structured["truncated"], true);
     assert_eq!(server.rows("SELECT 1"), json!([[1]]));
     wait_until("all is idle", || sessions(&database, "state <> 'idle'") == "0");
@@ -148,4 +150,166 @@ fn tls_is_verified_as_asked_and_a_restart_is_survived() {
     assert!(survivor.error("SELECT 1").starts_with("Cannot use the database"));
     postgres.restart();
     assert_eq!(survivor.rows("SELECT 1"), json!([[1]]));
+}
+
+/// PostgreSQL's manual makes both kinds, and libpq takes them.
+#[test]
+fn a_self_signed_or_version_1_certificate_serves() {
+    let mut postgres = Postgres::start();
+    let folder = tempfile::tempdir().unwrap();
+    for arguments in [
+        "req -x509 -newkey rsa:2048 -nodes -subj /CN=db -keyout db.key -out own.pem \
+         -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:TRUE",
+        "req -x509 -newkey rsa:2048 -nodes -subj /CN=db -keyout other.key -out other.pem",
+        "req -new -key db.key -subj /CN=db -out db.csr",
+        "x509 -req -in db.csr -signkey db.key -out old.pem",
+    ] {
+        output(Command::new("openssl").args(arguments.split_whitespace()).current_dir(&folder));
+    }
+    let read = |name| std::fs::read(folder.path().join(name)).unwrap();
+    let root = |name| format!("sslrootcert={}", folder.path().join(name).display());
+    postgres.write_file("data/server.key", &read("db.key"));
+    postgres.psql("postgres", "ALTER SYSTEM SET ssl = on");
+    for (certificate, protocol, query, expected) in [
+        ("old.pem", "TLSv1.3", "sslmode=prefer".to_owned(), "| TLSv1.3 |"),
+        ("old.pem", "TLSv1.2", "sslmode=require&channel_binding=require".to_owned(), "| TLSv1.2 |"),
+        ("own.pem", "TLSv1.3", format!("sslmode=verify-ca&{}", root("own.pem")), "| TLSv1.3 |"),
+        ("own.pem", "TLSv1.3", format!("sslmode=verify-ca&{}", root("other.pem")), "certificate"),
+        ("own.pem", "TLSv1.3", format!("sslmode=verify-full&{}", root("own.pem")), "not valid for"),
+    ] {
+        postgres.write_file("data/server.crt", &read(certificate));
+        let limit = format!("ALTER SYSTEM SET ssl_max_protocol_version = '{protocol}'");
+        postgres.psql("postgres", &limit);
+        postgres.restart();
+        let mut server = serve("postgres", &format!("{}?{query}", postgres.url("postgres")), &[]);
+        let text = server.query("SELECT version FROM pg_stat_ssl WHERE ssl").text;
+        assert!(text.contains(expected), "{certificate}, {query}: {text}");
+    }
+}
+
+#[test]
+fn hostaddr_is_where_to_connect_in_any_order() {
+    let login = format!("port={} user=postgres password={}", POSTGRES.port(), Postgres::PASSWORD);
+    for address in ["hostaddr=127.0.0.1 host=/no/such/folder", "hostaddr=127.0.0.1"] {
+        let mut server = serve("postgres", &format!("{address} {login}"), &[]);
+        assert_eq!(server.rows("SELECT 1"), json!([[1]]), "{address}");
+    }
+}
+
+#[test]
+fn a_shorter_statement_timeout_of_the_databases_own_is_kept() {
+    for (own, used) in [("20500", "20500ms"), ("1h", "35s"), ("0", "35s")] {
+        let url = format!("{}?options=-c%20statement_timeout%3D{own}", POSTGRES.url("postgres"));
+        let rows = serve("postgres", &url, &[]).rows("SELECT current_setting('statement_timeout')");
+        assert_eq!(rows, json!([[used]]));
+    }
+}
+
+/// Behind PgBouncer, the next transaction may get another backend, and another client this one.
+#[test]
+fn no_prepared_statement_outlives_its_transaction() {
+    let database = Database::postgres("CREATE TYPE mood AS ENUM ('calm')");
+    let mut server = database.serve(&[]);
+    for _ in 0..2 {
+        assert_eq!(server.rows("SELECT 'calm'::mood"), json!([["calm"]]));
+        let others = "SELECT statement FROM pg_prepared_statements WHERE statement !~ 'this one'";
+        assert_eq!(server.rows(others), json!([]));
+    }
+}
+
+#[test]
+fn a_conflict_with_another_session_is_not_blamed_on_the_query() {
+    let database = Database::postgres(
+        "CREATE FUNCTION fail(state text) RETURNS int STABLE LANGUAGE plpgsql \
+         AS $$ BEGIN RAISE 'failed' USING ERRCODE = state; END $$",
+    );
+    let mut server = database.serve(&[]);
+    for (state, passes) in [("40001", true), ("40P01", true), ("55P03", true), ("22012", false)] {
+        let error = server.error(&format!("SELECT fail('{state}')"));
+        assert_eq!(error.contains("Run it again"), passes, "{state}: {error}");
+    }
+}
+
+#[test]
+fn a_silent_host_gives_way_to_the_next() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let ports = format!("{},{}", silent.local_addr().unwrap().port(), POSTGRES.port());
+    let login = format!("user=postgres password={}", Postgres::PASSWORD);
+    let string = format!("host=127.0.0.1,127.0.0.1 port={ports} connect_timeout=8 {login}");
+    assert_eq!(serve("postgres", &string, &[]).rows("SELECT 1"), json!([[1]]));
+}
+
+/// Starts a query that would run for days, and cancels it.
+fn cancel_a_query(server: &mut Client, postgres: &Postgres, database: &str) {
+    let sql = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() \
+               AND application_name = 'mcpvisor' AND state = 'active' AND query LIKE '%9999%'";
+    let id = server.send("tools/call", json!({"name": "run_query", "arguments": {"sql": SLOW}}));
+    wait_until("the query runs", || postgres.psql(database, sql) == "1");
+    server.notify("notifications/cancelled", json!({"requestId": id}));
+    wait_until("the query stops", || postgres.psql(database, sql) == "0");
+}
+
+#[test]
+fn a_cancellation_arrives_over_tls_and_over_a_unix_socket() {
+    let mut postgres = Postgres::start();
+    let folder = tempfile::tempdir().unwrap();
+    write_certificates(folder.path());
+    for (from, to) in [("server.pem", "data/server.crt"), ("server.key", "data/server.key")] {
+        postgres.write_file(to, &std::fs::read(folder.path().join(from)).unwrap());
+    }
+    postgres.psql("postgres", "ALTER SYSTEM SET ssl = on");
+    postgres.restart();
+    let patient = [("COMMAND_TIMEOUT", "3600")];
+    let url = postgres.url("postgres") + "?sslmode=require";
+    cancel_a_query(&mut serve("postgres", &url, &patient), &postgres, "postgres");
+
+    let port = postgres.port();
+    let listener = UnixListener::bind(folder.path().join(".s.PGSQL.1")).unwrap();
+    std::thread::spawn(move || {
+        for client in listener.incoming().take(2) {
+            let client = client.unwrap();
+            relay(client.try_clone().unwrap(), client, port);
+        }
+    });
+    let string = format!(
+        "host={} port=1 user=postgres password={} sslmode=disable",
+        folder.path().display(),
+        Postgres::PASSWORD
+    );
+    cancel_a_query(&mut serve("postgres", &string, &patient), &postgres, "postgres");
+}
+
+/// Joins the two halves of a client's connection to the server on `port`.
+fn relay<S: Read + Write + Send + 'static>(mut from: S, mut to: S, port: u16) {
+    let mut server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    let mut answers = server.try_clone().unwrap();
+    std::thread::spawn(move || std::io::copy(&mut answers, &mut to));
+    std::thread::spawn(move || {
+        let _ = std::io::copy(&mut from, &mut server);
+        server.shutdown(Shutdown::Both)
+    });
+}
+
+/// PgBouncer drops a cancellation whose sender has hung up.
+#[test]
+fn a_cancellation_stays_connected_until_the_server_has_taken_it() {
+    let Database::Postgres(name) = Database::postgres("") else { unreachable!() };
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (port, own_port) = (POSTGRES.port(), listener.local_addr().unwrap().port());
+    let pooler = std::thread::spawn(move || {
+        let session = listener.accept().unwrap().0;
+        relay(session.try_clone().unwrap(), session, port);
+        let mut sender = listener.accept().unwrap().0;
+        let mut request = [0; 16];
+        sender.read_exact(&mut request).unwrap();
+        let mut server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        server.write_all(&request).unwrap();
+        server.read_to_end(&mut Vec::new()).unwrap();
+        sender.set_nonblocking(true).unwrap();
+        sender.peek(&mut [0]).map_err(|error| error.kind())
+    });
+    let url = POSTGRES.url(&name).replace(&format!(":{port}/"), &format!(":{own_port}/"));
+    let mut server = serve("postgres", &(url + "?sslmode=disable"), &[("COMMAND_TIMEOUT", "3600")]);
+    cancel_a_query(&mut server, &POSTGRES, &name);
+    assert_eq!(pooler.join().unwrap(), Err(ErrorKind::WouldBlock));
 }

@@ -151,3 +151,45 @@ fn a_cancellation_stops_the_query_and_others_run_meanwhile() {
     wait_until("the query stops", || !is_being_read(&database));
     assert_eq!(server.rows("SELECT 2"), json!([[2]]));
 }
+
+#[test]
+fn a_write_that_was_cut_short_is_never_read() {
+    let source = Database::sqlite(
+        "CREATE TABLE t AS WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) \
+         SELECT 0 AS changed, zeroblob(3000) AS filler FROM n LIMIT 200",
+    );
+    // A small cache makes the writer put changed pages in the file before it commits.
+    let writer = Connection::open(source.path()).unwrap();
+    writer.execute_batch("PRAGMA cache_size = 1; BEGIN; UPDATE t SET changed = 1").unwrap();
+    let crashed = Database::sqlite("");
+    for ending in ["db", "db-journal"] {
+        let [from, to] = [&source, &crashed].map(|it| it.path().with_extension(ending));
+        std::fs::copy(from, to).unwrap();
+    }
+    let mut server = crashed.serve(&[]);
+    let error = server.error("SELECT sum(changed) FROM t");
+    assert!(error.contains("cut short") && error.contains("sqlite3"), "{error}");
+    output(Command::new("sqlite3").args(["-init", "/dev/null"]).arg(crashed.path()).arg(".tables"));
+    assert_eq!(server.rows("SELECT sum(changed) FROM t"), json!([[0]]));
+}
+
+#[test]
+fn a_writers_lock_is_not_blamed_on_the_settings() {
+    let database = Database::sqlite(COMMON_SCHEMA);
+    let writer = Connection::open(database.path()).unwrap();
+    writer.execute_batch("BEGIN EXCLUSIVE").unwrap();
+    let error = database.serve(&[]).error("SELECT 1");
+    assert!(error.contains("locked") && error.contains("Run it again"), "{error}");
+}
+
+#[test]
+fn a_column_whose_name_is_not_utf8_fails_only_the_queries_that_read_it() {
+    let database = Database::sqlite(
+        "CREATE TABLE t (a, b); INSERT INTO t VALUES (1, 2); PRAGMA writable_schema = ON; \
+         UPDATE sqlite_schema SET sql = 'CREATE TABLE t (a, caf' || x'e9' || ')'",
+    );
+    let mut server = database.serve(&[]);
+    let error = server.error("SELECT * FROM t");
+    assert!(error.contains("not valid UTF-8"), "{error}");
+    assert_eq!(server.rows("SELECT a FROM t"), json!([[1]]));
+}

@@ -51,7 +51,8 @@ fn a_query_runs_unchanged_between_a_begin_and_a_rollback_even_if_it_fails() {
     assert!(server.error(bad).starts_with("Database error: Invalid column name"));
     assert_eq!(server.rows(good), json!([["9007199254740993", null, "é|", "0x00ff", "a\u{FFFD}"]]));
     assert_eq!(mock.take_sent(), ["LOGIN", BEGIN, bad, ROLLBACK, BEGIN, good, ROLLBACK]);
-    assert!(!server.stderr().contains("hunter2"));
+    let log = server.stderr();
+    assert!(!log.contains("hunter2") && !log.contains("Invalid column name"), "{log}");
 }
 
 #[test]
@@ -157,16 +158,45 @@ fn tls_is_required_and_verified_and_carries_either_login() {
             format!("jdbc:sqlserver://localhost:{};accessToken=hunter2.jwt;{root}", secure.port),
             "1 row",
         ),
-        (format!("Server=localhost,{};{password}", secure.port), "certificate"),
+        (format!("Server=localhost,{};{password}", secure.port), "TrustServerCertificateCA"),
         (format!("Server=127.0.0.1,{};{password};{root}", secure.port), "certificate"),
         (format!("Server=127.0.0.1,{};{password}", plain.port), "encryption"),
     ] {
         let text = serve("sqlserver", &string, &[]).query("SELECT 1").text;
         assert!(text.contains(expected) && !text.contains("hunter2"), "{string}: {text}");
+        assert!(!text.contains("Config::"), "advice for the driver's own users: {text}");
     }
     let logins = secure.logins.blocking_lock();
     let tokens: Vec<_> =
         logins.all().values().filter_map(|it| it.received_token_as_string()).collect();
     assert_eq!(tokens, ["hunter2.jwt"]);
     assert!(logins.all().values().any(|it| it.received_database.as_deref() == Some("shop")));
+}
+
+#[test]
+fn a_deadlock_or_an_unreadable_value_gets_its_own_advice() {
+    let mock = Mock::plain();
+    let mut server = serve("sqlserver", &mock.connection_string(), &[]);
+    mock.answer("SELECT 2", QueryResponse::error_only(TerminalError::new(1205, 13, "Deadlock")));
+    assert!(server.error("SELECT 2").contains("Run it again"));
+
+    let bytes = ColumnValue::VarCharMax(vec![b"caf\x82".to_vec()]);
+    let mut column = ColumnDefinition::new("c", bytes.data_type());
+    // SQL_Latin1_General_CP850_CI_AS.
+    column.collation[4] = 42;
+    mock.answer("SELECT 3", QueryResponse::new(vec![column], vec![Row::new(vec![bytes])]));
+    let error = server.error("SELECT 3");
+    assert!(error.starts_with("Database error:") && error.contains("nvarchar"), "{error}");
+    assert!(mock.has_seen("ATTENTION"));
+    assert_eq!(server.rows("SELECT 1"), json!([[1]]));
+}
+
+/// The driver has a limit of its own, of 15 s.
+#[test]
+fn a_long_connect_timeout_is_honoured() {
+    let silent = std::net::TcpListener::bind(LOOPBACK).unwrap();
+    let port = silent.local_addr().unwrap().port();
+    let string = format!("Server=127.0.0.1,{port};User Id=u;Connect Timeout=17");
+    let error = serve("sqlserver", &string, &[]).error("SELECT 1");
+    assert!(error.contains("did not answer in time"), "{error}");
 }

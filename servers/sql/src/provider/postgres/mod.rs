@@ -1,5 +1,6 @@
 //! PostgreSQL: one statement in a read-only transaction that is rolled back.
 
+mod cancel;
 mod functions;
 mod target;
 
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::time::timeout;
-use tokio_postgres::error::{ErrorPosition, Severity};
+use tokio_postgres::error::{ErrorPosition, Severity, SqlState};
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -21,6 +22,7 @@ pub use target::Target;
 use crate::catalog::Queries;
 use crate::error::{self, Result, ToolError};
 use crate::rows::{Cell, Rows};
+use target::Host;
 
 pub const QUERIES: Queries = Queries {
     tables: include_str!("tables.sql"),
@@ -48,35 +50,71 @@ const BACKSTOP: Duration = Duration::from_secs(5);
 
 pub struct Session {
     client: Client,
+    host: Host,
     tls: MakeRustlsConnect,
     /// Whether the server may still be working on a query.
     running: bool,
+    /// Whether the driver may have looked up a type, with statements that it keeps prepared.
+    met_custom_type: bool,
     _connection: AbortOnDropHandle<std::result::Result<(), tokio_postgres::Error>>,
 }
 
 impl Target {
+    /// As in libpq, each address has the whole timeout, so a silent one does not block the next.
     pub async fn connect(&self) -> Result<Session> {
-        let (client, connection) =
-            timeout(self.connect_timeout, self.config.connect(self.tls.clone()))
-                .await
-                .map_err(|_| error::unreachable("PostgreSQL did not answer in time."))?
-                .map_err(|error| lost(&error))?;
+        let mut failure = error::unreachable("the host has no address.");
+        for host in &self.hosts {
+            let resolved = host.resolve().await.unwrap_or_else(|cause| {
+                failure = error::unreachable(format!("{cause}."));
+                Vec::new()
+            });
+            for host in resolved {
+                match self.connect_to(host).await {
+                    Ok(session) => return Ok(session),
+                    Err(error) => failure = error,
+                }
+            }
+        }
+        Err(failure)
+    }
+
+    async fn connect_to(&self, host: Host) -> Result<Session> {
+        let (mut config, tls) = (self.config.clone(), self.tls.clone());
+        config.host(&host.name).port(host.port);
+        host.address.map(|address| config.hostaddr(address));
+        let (client, connection) = timeout(self.connect_timeout, config.connect(tls.clone()))
+            .await
+            .map_err(|_| error::unreachable("PostgreSQL did not answer in time."))?
+            .map_err(|error| lost(&error))?;
+        mcpvisor_kit::check_postgres_version(connection.parameter("server_version"))
+            .map_err(|problem| error::unreachable(format!("{problem}.")))?;
         let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
-        Ok(Session { client, tls: self.tls.clone(), running: false, _connection })
+        Ok(Session { client, host, tls, running: false, met_custom_type: false, _connection })
     }
 }
 
 impl Session {
     pub async fn begin(&mut self, limit: Duration) -> Result<()> {
         let limit = (limit + BACKSTOP).as_millis();
-        let begin = format!("{BEGIN}; SET LOCAL statement_timeout = {limit}");
+        // A shorter timeout is the administrator's choice.
+        let begin = format!(
+            "{BEGIN}; SELECT pg_catalog.set_config('statement_timeout', '{limit}', true) \
+             WHERE pg_catalog.current_setting('statement_timeout')::interval \
+             NOT BETWEEN '1 ms' AND '{limit} ms'"
+        );
         self.client.batch_execute(&begin).await.map_err(|error| lost(&error))
     }
 
     pub async fn finish(&mut self) -> bool {
         if self.running {
             // A late cancellation could hit the next query, so this connection is not used again.
-            let _ = self.client.cancel_token().cancel_query(self.tls.clone()).await;
+            let _ = cancel::cancel(self.client.cancel_token(), &self.host, self.tls.clone()).await;
+            return false;
+        }
+        if self.met_custom_type {
+            // Behind a pooler, the next transaction may get another backend, and another client
+            // this one.
+            let _ = self.client.batch_execute(&format!("{ROLLBACK}; DEALLOCATE ALL")).await;
             return false;
         }
         self.client.batch_execute(ROLLBACK).await.is_ok()
@@ -107,11 +145,12 @@ impl Session {
     }
 
     /// Says whether the server has sent all of its answer.
-    async fn read(&self, sql: &str, rows: &mut Rows) -> Result<bool> {
+    async fn read(&mut self, sql: &str, rows: &mut Rows) -> Result<bool> {
         // Preparing refuses a second statement and tells the types. The simple protocol then has
         // the server print each value, so that every type, an extension's too, reads as in psql.
         let statement = self.client.prepare(sql).await.map_err(failure)?;
         let columns = statement.columns();
+        self.met_custom_type |= columns.iter().any(|it| Type::from_oid(it.type_().oid()).is_none());
         if columns.is_empty() {
             return Err(error::database("the statement returns no columns"));
         }
@@ -158,7 +197,12 @@ fn failure(error: tokio_postgres::Error) -> ToolError {
         Some(ErrorPosition::Original(at)) => format!(" (at character {at})"),
         _ => String::new(),
     };
-    let mut failure = error::database(format!("{}{place}", report.message()));
+    let message = format!("{}{place}", report.message());
+    // Class 40 holds serialization failures, deadlocks and a standby's conflicts with recovery.
+    if report.code().code().starts_with("40") || *report.code() == SqlState::LOCK_NOT_AVAILABLE {
+        return error::conflict(message);
+    }
+    let mut failure = error::database(message);
     if let Some(hint) = report.hint() {
         failure.hint = hint.to_owned();
     }

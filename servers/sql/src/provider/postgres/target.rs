@@ -1,5 +1,7 @@
 //! Turns a PostgreSQL connection string into the driver's settings.
 
+use std::io;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use mcpvisor_kit::postgres_tls::{self as tls, Verify};
@@ -10,9 +12,32 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use crate::provider::options::{Options, parse_port, split_port, split_scheme, unsupported_login};
 
 pub struct Target {
+    /// Without a host.
     pub config: Config,
+    /// To be tried in order.
+    pub hosts: Vec<Host>,
     pub tls: MakeRustlsConnect,
     pub connect_timeout: Duration,
+}
+
+#[derive(Clone)]
+pub struct Host {
+    /// A host name, or the folder of a Unix socket.
+    pub name: String,
+    /// With one, the name is only what a certificate must have.
+    pub address: Option<IpAddr>,
+    pub port: u16,
+}
+
+impl Host {
+    /// One for each address, so that a cancellation can go where the query went.
+    pub async fn resolve(&self) -> io::Result<Vec<Self>> {
+        if self.address.is_some() || self.name.starts_with('/') {
+            return Ok(vec![self.clone()]);
+        }
+        let found = tokio::net::lookup_host((self.name.as_str(), self.port)).await?;
+        Ok(found.map(|it| Self { address: Some(it.ip()), ..self.clone() }).collect())
+    }
 }
 
 impl Target {
@@ -24,13 +49,8 @@ impl Target {
             None => Options::from_libpq(text)?,
         };
         refuse_other_logins(&mut options)?;
+        let hosts = take_hosts(&mut options)?;
         let mut config = Config::new();
-        let hosts = options.take("host server hostaddr").ok_or("names no Host")?;
-        let port = options.take("port").map_or(Ok(5432), |port| parse_port(&port))?;
-        for address in hosts.split(',') {
-            let (host, own_port) = split_port(address)?;
-            config.host(host).port(own_port.unwrap_or(port));
-        }
         options.take("user username userid uid").map(|user| config.user(user));
         options.take("password pwd").map(|password| config.password(password));
         options.take("database dbname db").map(|database| config.dbname(database));
@@ -67,10 +87,30 @@ impl Target {
         };
         config.ssl_mode(mode);
         let connect_timeout = options.take_connect_timeout()?;
-        config.connect_timeout(connect_timeout);
         options.warn_of_the_rest();
-        Ok(Self { config, tls: tls::connector(verify, root_file.as_deref())?, connect_timeout })
+        let tls = tls::connector(verify, root_file.as_deref())?;
+        Ok(Self { config, hosts, tls, connect_timeout })
     }
+}
+
+/// As in libpq, `host`, `hostaddr` and `port` are lists side by side, and one port serves all.
+fn take_hosts(options: &mut Options) -> Result<Vec<Host>, String> {
+    let addresses = options.take("hostaddr");
+    let names = options.take("host server").or(addresses.clone()).ok_or("names no Host")?;
+    let ports = options.take("port").unwrap_or("5432".into());
+    let ports: Vec<u16> = ports.split(',').map(parse_port).collect::<Result<_, _>>()?;
+    let mut addresses = addresses.iter().flat_map(|list| list.split(','));
+    let host = |(position, name)| {
+        let (name, own_port) = split_port(name)?;
+        let port = own_port.or(ports.get(if ports.len() == 1 { 0 } else { position }).copied());
+        let address = addresses.next().map(|address| address.trim().parse()).transpose();
+        Ok(Host {
+            name: name.to_owned(),
+            address: address.map_err(|_| "has a hostaddr that is not an IP address")?,
+            port: port.ok_or("has fewer ports than hosts")?,
+        })
+    };
+    names.split(',').enumerate().map(host).collect()
 }
 
 /// ADO.NET ends its first value with `;`, and libpq with a space before the next key.

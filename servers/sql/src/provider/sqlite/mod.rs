@@ -13,7 +13,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, ErrorCode, InterruptHandle, OpenFlags, params_from_iter};
+use rusqlite::{Connection, ErrorCode, InterruptHandle, OpenFlags, ffi, params_from_iter};
 
 pub use target::Target;
 
@@ -57,30 +57,25 @@ impl Session {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
                 let hint = "Set MCPSQL_CONNECTION_STRING to the file's full path, or create a demo \
                             with `mcpvisor server sql --seed demo.db`.";
-                let message =
-                    format!("Cannot use the database: file not found; {label} does not exist.");
-                return Err(error::failure("connection_failed", message, hint));
+                let reason = format!("file not found; {label} does not exist.");
+                return Err(error::unusable(reason, hint));
             }
             Err(error) => return Err(error::unreachable(format!("{label}: {error}"))),
         };
-        let wal_size = target.wal_path().metadata().map_or(0, |wal| wal.len());
+        let [wal_size, journal_size] = ["-wal", "-journal"].map(|it| target.companion_size(it));
         let stopped = Arc::new(AtomicBool::new(false));
         let connection = connect(&target.path, &stopped)
             .or_else(|error| match error.sqlite_error_code() {
-                // In a folder that we cannot write to. With no log, the file alone is complete.
-                Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) if wal_size == 0 => {
+                // In a folder that we cannot write to. Only with no log and no journal is the file
+                // alone complete.
+                Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen)
+                    if wal_size == 0 && journal_size == 0 =>
+                {
                     connect(Path::new(&target.immutable_uri()), &stopped)
                 }
                 _ => Err(error),
             })
-            .map_err(|error| {
-                // The message for a file that cannot be opened holds its whole path.
-                let reason = match error.sqlite_error_code() {
-                    Some(ErrorCode::CannotOpen) => "it is not readable".to_owned(),
-                    _ => error.to_string(),
-                };
-                error::unreachable(format!("{label}: {reason}."))
-            })?;
+            .map_err(|error| cannot_open(&label, &error))?;
         Ok(Self {
             interrupt: connection.get_interrupt_handle(),
             connection: Arc::new(Mutex::new(connection)),
@@ -178,6 +173,22 @@ fn connect(path: &Path, stopped: &Arc<AtomicBool>) -> rusqlite::Result<Connectio
     Ok(connection)
 }
 
+fn cannot_open(label: &str, error: &rusqlite::Error) -> ToolError {
+    match error.sqlite_error().map(|it| (it.code, it.extended_code.get())) {
+        Some((_, ffi::SQLITE_READONLY_ROLLBACK)) => error::unusable(
+            format!("{label} holds a write that was cut short."),
+            "Open it once with a program that may write, as in `sqlite3 FILE .tables`, which \
+             rolls that write back.",
+        ),
+        Some((ErrorCode::DatabaseBusy, _)) => error::conflict(error),
+        // SQLite's own message holds the whole path.
+        Some((ErrorCode::CannotOpen, _)) => {
+            error::unreachable(format!("{label}: it is not readable."))
+        }
+        _ => error::unreachable(format!("{label}: {error}.")),
+    }
+}
+
 fn authorize(request: AuthContext<'_>) -> Authorization {
     let allowed = match request.action {
         AuthAction::Select | AuthAction::Read { .. } | AuthAction::Recursive => true,
@@ -226,8 +237,14 @@ fn cell(value: ValueRef<'_>) -> Cell<'_> {
 }
 
 fn failure(error: rusqlite::Error) -> ToolError {
-    match error {
-        rusqlite::Error::SqlInputError { msg, .. } => error::database(msg),
-        other => error::database(other),
+    let message = match error {
+        rusqlite::Error::SqlInputError { msg, .. } => msg,
+        other => other.to_string(),
+    };
+    // rusqlite denies such a name before our authorizer sees it.
+    if message.starts_with("access to ") && message.contains('\u{FFFD}') {
+        let message = format!("Database error: {message}, as its name is not valid UTF-8.");
+        return error::failure("database_error", message, "Select the other columns by name.");
     }
+    error::database(message)
 }

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::provider::options::{Options, percent_decode, split_scheme};
+use mcpvisor_kit::{expand_home, percent_decode};
+
+use crate::provider::options::{Options, split_scheme};
 
 #[derive(Clone)]
 pub struct Target {
@@ -34,12 +36,8 @@ impl Target {
                 _ => location,
             },
         };
-        let path = match (path.strip_prefix("~/"), std::env::home_dir()) {
-            (Some(rest), Some(home)) => home.join(rest),
-            _ => path.into(),
-        };
         // SQLite gives no special meaning to an absolute path, as it does to `:memory:` or `file:`.
-        Ok(Self { path: std::path::absolute(path).map_err(|_| not_sqlite)? })
+        Ok(Self { path: std::path::absolute(expand_home(path)).map_err(|_| not_sqlite)? })
     }
 
     /// Enough to recognise the file by, and never what might be part of a secret.
@@ -48,10 +46,11 @@ impl Target {
         if name.contains(['=', ';', '@', ':']) { "the file".into() } else { format!("`{name}`") }
     }
 
-    pub fn wal_path(&self) -> PathBuf {
+    /// The size of the file that SQLite keeps beside the database under this ending, or 0.
+    pub fn companion_size(&self, ending: &str) -> u64 {
         let mut path = self.path.canonicalize().unwrap_or(self.path.clone()).into_os_string();
-        path.push("-wal");
-        path.into()
+        path.push(ending);
+        std::fs::metadata(path).map_or(0, |file| file.len())
     }
 
     /// A URI that opens the file without the lock files that WAL mode would create.

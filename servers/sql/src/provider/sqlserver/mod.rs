@@ -28,6 +28,9 @@ pub const QUERIES: Queries = Queries {
 const BEGIN: &str = "SET QUOTED_IDENTIFIER ON; BEGIN TRANSACTION; BEGIN TRANSACTION";
 const ROLLBACK: &str = "IF @@TRANCOUNT > 0 ROLLBACK TRANSACTION";
 
+/// The numbers of the errors for a deadlock's victim and for a lock timeout.
+const CONFLICTS: [u32; 2] = [1205, 1222];
+
 type Connection = Client<Compat<TcpStream>>;
 
 pub struct Session {
@@ -152,7 +155,16 @@ async fn read(
 
 fn failure(error: Error) -> ToolError {
     match error {
+        Error::Server(report) if CONFLICTS.contains(&report.code()) => {
+            error::conflict(report.message())
+        }
         Error::Server(report) => error::database(report.message()),
+        // The driver decodes `varchar` strictly, and lacks some code pages, such as 437 and 850.
+        Error::Encoding(cause) => error::failure(
+            "unreadable_value",
+            format!("Database error: a text value cannot be decoded ({cause})."),
+            "Select it as CAST(column AS nvarchar(max)).",
+        ),
         other => lost(other),
     }
 }
@@ -160,6 +172,14 @@ fn failure(error: Error) -> ToolError {
 fn lost(error: Error) -> ToolError {
     match error {
         Error::Server(report) => error::unreachable(report.message()),
+        // The driver goes on to advise calls to its own API.
+        Error::Tls(cause) if cause.contains("Config::") => {
+            let cause = cause.split(" To connect anyway").next().unwrap_or_default();
+            let hint = "In MCPSQL_CONNECTION_STRING, give its issuer as \
+                        TrustServerCertificateCA=FILE and its name as HostNameInCertificate, or \
+                        skip the check with TrustServerCertificate=true.";
+            error::unusable(cause, hint)
+        }
         other => error::unreachable(other),
     }
 }

@@ -42,6 +42,8 @@ impl Target {
         encrypt(&mut config, &mut options)?;
         // The call's own timeout governs, and it cancels inside the server.
         config.command_timeout(None);
+        // Or the driver's 15 s would cut a longer `Connect Timeout` short.
+        config.handshake_timeout(None);
         config.lossy_utf16_decoding(true);
         let connect_timeout = options.take_connect_timeout()?;
         options.warn_of_the_rest();
