@@ -23,6 +23,9 @@ use crate::error::Result;
 /// How long a statement may take, or wait for another writer.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+const UNKNOWN_OUTCOME: &str = "The connection was lost during the commit, so the change may have \
+    been saved. Any call is safe to repeat except create_task: look in list_open_tasks first.";
+
 type Row = Map<String, Value>;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,6 +40,10 @@ trait Connection: Send {
     fn begin(&mut self, access: Access) -> Result<()>;
     fn script(&mut self, sql: &str) -> Result<()>;
     fn rows(&mut self, sql: &str, params: &[Param]) -> Result<Vec<Row>>;
+    /// Whether the last failure was of the connection itself, and not an answer.
+    fn is_lost(&self) -> bool {
+        false
+    }
     /// The time by a clock that all who share the database agree on.
     fn now(&mut self) -> Result<Time>;
     /// 0 for an empty database.
@@ -105,12 +112,8 @@ impl Location {
             let address = postgres::Address::parse(url.to_string_lossy().trim())?;
             return Ok(Self::Postgres(Box::new(address)));
         }
-        let path = match variable("MCPREASONING_PATH").map(PathBuf::from) {
-            // No shell stands between a config file and this variable.
-            Some(path) => match (path.strip_prefix("~"), std::env::home_dir()) {
-                (Ok(rest), Some(home)) => home.join(rest),
-                _ => path,
-            },
+        let path = match variable("MCPREASONING_PATH") {
+            Some(path) => mcpvisor_kit::expand_home(path),
             None => mcpvisor_kit::data_dir("reasoning").map_err(|error| error.to_string())?,
         };
         // An absolute path is never read as `:memory:` or as a URI.
@@ -144,9 +147,13 @@ impl Database {
         // A newer release may have migrated the database since this connection was made.
         let outcome =
             schema::check(&mut *connection).and_then(|_| work(&mut Transaction(&mut *connection)));
-        let ended = connection.script(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" });
-        if ended.is_ok() {
-            self.idle().push(connection);
+        let mut ended = connection.script(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" });
+        match &mut ended {
+            Ok(()) => self.idle().push(connection),
+            Err(error) if access == Access::Write && connection.is_lost() => {
+                error.hint = UNKNOWN_OUTCOME.into();
+            }
+            Err(_) => {}
         }
         outcome.and_then(|value| ended.map(|()| value))
     }
@@ -154,11 +161,11 @@ impl Database {
     fn begin(&self, access: Access) -> Result<Box<dyn Connection>> {
         let reused = self.idle().pop();
         if let Some(mut connection) = reused {
-            match (connection.begin(access), &self.location) {
-                (Ok(()), _) => return Ok(connection),
+            match connection.begin(access) {
+                Ok(()) => return Ok(connection),
                 // The server may have closed it while it lay idle.
-                (Err(_), Location::Postgres(_)) => {}
-                (Err(error), Location::Sqlite(_)) => return Err(error),
+                Err(_) if connection.is_lost() => {}
+                Err(error) => return Err(error),
             }
         }
         let mut connection: Box<dyn Connection> = match &self.location {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use mcpvisor_kit::ToolError;
 use serde_json::Value;
 use tokio::runtime::Runtime;
+use tokio_postgres::error::{DbError, Severity, SqlState};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config};
 
@@ -20,9 +21,12 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_seqscan = off; \
      SET LOCAL jit = off";
 
-/// Writers take turns, as they do in SQLite. One whose machine freezes loses its turn.
+/// Writers take turns, as they do in SQLite. One whose machine freezes loses its turn. A commit
+/// waits for the disk, even where the database's default is not to.
 const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
      SET LOCAL idle_in_transaction_session_timeout = '20s'; SET LOCAL lock_timeout = '25s'; \
+     SELECT set_config('synchronous_commit', 'local', true) \
+     WHERE current_setting('synchronous_commit') = 'off'; \
      SELECT pg_advisory_xact_lock(1296257106, 1)";
 
 pub struct Address {
@@ -56,6 +60,7 @@ pub struct Postgres {
     has_schema: bool,
     /// Set once the server has failed to answer, so that nothing more waits for it.
     is_silent: bool,
+    is_closed: bool,
 }
 
 impl Postgres {
@@ -68,8 +73,10 @@ impl Postgres {
             .block_on(async { tokio::time::timeout(patience, connecting).await })
             .map_err(|_| unavailable(format!("no answer within {} s", patience.as_secs())))?
             .map_err(|error| unavailable(with_causes(&error)))?;
+        mcpvisor_kit::check_postgres_version(socket.parameter("server_version"))
+            .map_err(unavailable)?;
         runtime.spawn(socket);
-        Ok(Self { client, runtime, has_schema: false, is_silent: false })
+        Ok(Self { client, runtime, has_schema: false, is_silent: false, is_closed: false })
     }
 
     fn wait<T>(
@@ -81,6 +88,14 @@ impl Postgres {
         self.is_silent = answer.is_none();
         let silence = || unavailable(format!("no answer within {} s", PATIENCE.as_secs()));
         answer.ok_or_else(silence)?.map_err(|error| {
+            let severity = error.as_db_error().and_then(DbError::parsed_severity);
+            self.is_closed = severity != Some(Severity::Error);
+            if error.code() == Some(&SqlState::UNTRANSLATABLE_CHARACTER) {
+                let mut error = unavailable(with_causes(&error));
+                error.hint =
+                    "Point DATABASE_URL at a database created with ENCODING 'UTF8'.".into();
+                return error;
+            }
             let state = error.code().map_or("", |state| state.code());
             // Bad data, a broken constraint or bad SQL is our fault; a missing privilege is not.
             let is_ours = ["22", "23", "42"].iter().any(|class| state.starts_with(class));
@@ -114,6 +129,10 @@ impl Connection for Postgres {
         self.wait(async |client| {
             client.query_typed(sql, &typed).await?.iter().map(to_row).collect()
         })
+    }
+
+    fn is_lost(&self) -> bool {
+        self.is_silent || self.is_closed
     }
 
     fn now(&mut self) -> Result<Time> {

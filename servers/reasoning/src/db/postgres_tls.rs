@@ -1,5 +1,6 @@
 //! `sslmode` and `sslrootcert` as libpq reads them. The driver itself knows only whether to encrypt.
 
+use mcpvisor_kit::percent_decode;
 use mcpvisor_kit::postgres_tls::{Verify, connector};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -44,16 +45,4 @@ impl Tls {
         connector(verify, self.root_file.as_deref())
             .map_err(|cause| format!("DATABASE_URL {cause}"))
     }
-}
-
-fn percent_decode(text: &str) -> String {
-    let mut pieces = text.split('%');
-    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        match piece.get(..2).and_then(|hex| u8::from_str_radix(hex, 16).ok()) {
-            Some(byte) => bytes.extend([byte].into_iter().chain(piece.bytes().skip(2))),
-            None => bytes.extend(format!("%{piece}").bytes()),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into()
 }
