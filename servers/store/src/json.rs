@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{MapAccess, Visitor};
+use serde::de::{self, DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -63,6 +63,15 @@ impl Kind {
 
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
     serde_json::from_str(json).map_err(error::corrupt)
+}
+
+/// Reads an argument by way of its text, since serde turns `-0` into `0` between two trees.
+pub fn verbatim<'de, D: Deserializer<'de>, T: DeserializeOwned>(input: D) -> Result<T, D::Error> {
+    serde_json::from_str(Box::<RawValue>::deserialize(input)?.get()).map_err(|error| {
+        // The position is in a text that the caller never saw.
+        let problem = error.to_string();
+        de::Error::custom(problem.rsplit_once(" at line ").map_or(&*problem, |parts| parts.0))
+    })
 }
 
 #[derive(Deserialize)]

@@ -1,4 +1,4 @@
-//! `mcpvisor-store`: an MCP server on stdio, with commands to export and import its data.
+//! `mcpvisor-store`: an MCP server on stdio, with commands to export, import and recover its data.
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Write};
@@ -37,6 +37,8 @@ enum Command {
         #[arg(long)]
         overwrite: bool,
     },
+    /// Make a store with a damaged log open again, giving up the writes from the damage on
+    Recover,
 }
 
 fn main() -> ExitCode {
@@ -62,6 +64,10 @@ fn run(arguments: Arguments) -> Result<ExitCode, ToolError> {
             let counts = transfer::import(Store::open(&folder)?, BufReader::new(input), overwrite)?;
             eprintln!("Imported {counts}.");
         }
+        Some(Command::Recover) => {
+            let entities = Store::recover(existing(&folder)?)?.view().entity_count()?;
+            eprintln!("The store opens, with entities: {entities}.");
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -73,19 +79,19 @@ fn folder(given: Option<PathBuf>) -> Result<PathBuf, ToolError> {
             ToolError::new("storage_error", cause.to_string(), "Or set MCPSTORE_PATH.")
         });
     };
-    // No shell expands a `~` that comes from a config file.
-    Ok(match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path,
-    })
+    Ok(mcpvisor_kit::expand_home(path))
 }
 
-fn export(folder: &Path, file: Option<PathBuf>) -> Result<transfer::Counts, ToolError> {
+fn existing(folder: &Path) -> Result<&Path, ToolError> {
     if !Folder::holds_store(folder) {
         let message = format!("There is no store in {}.", folder.display());
         return Err(ToolError::new("not_found", message, "Give its folder with --path."));
     }
-    let store = Store::open(folder)?;
+    Ok(folder)
+}
+
+fn export(folder: &Path, file: Option<PathBuf>) -> Result<transfer::Counts, ToolError> {
+    let store = Store::open(existing(folder)?)?;
     let write = |output: &mut dyn Write| transfer::export(&store.view(), BufWriter::new(output));
     let Some(file) = file else { return write(&mut io::stdout().lock()) };
     let failed = |cause: io::Error| file_error(&file, &cause);

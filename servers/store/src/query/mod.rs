@@ -10,9 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use answer::{Answer, unique_name};
-pub use budget::{Budget, Cancel};
-pub use workers::on_worker;
+pub use answer::Answer;
+pub(crate) use answer::unique_name;
+pub(crate) use budget::Budget;
+pub use budget::Cancel;
+pub(crate) use workers::on_worker;
 
 use crate::error::{Error, Result};
 use crate::json::Object;
@@ -60,7 +62,12 @@ fn named_or_positional<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Obj
 }
 
 /// An optional argument that must lie between 1 and `most`.
-pub fn bounded(field: &str, given: Option<usize>, default: usize, most: usize) -> Result<usize> {
+pub(crate) fn bounded(
+    field: &str,
+    given: Option<usize>,
+    default: usize,
+    most: usize,
+) -> Result<usize> {
     match given.unwrap_or(default) {
         value if (1..=most).contains(&value) => Ok(value),
         value => {
@@ -71,7 +78,7 @@ pub fn bounded(field: &str, given: Option<usize>, default: usize, most: usize) -
 }
 
 /// Blocks until the query ends, is cancelled or reaches a limit. A deep query needs the stack
-/// that [`on_worker`] gives.
+/// that `on_worker` gives.
 pub fn run(view: View, request: &Request, cancel: &Cancel) -> Result<Answer> {
     let max_rows = bounded("max_rows", request.max_rows, limits::DEFAULT_ROWS, limits::ROWS)?;
     let [default, most] = [limits::DEFAULT_TIMEOUT, limits::TIMEOUT].map(|it| it.as_millis() as _);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{concerning, key_in};
 use crate::error::{Error, Result};
-use crate::json::Object;
+use crate::json::{self, Object};
 use crate::limits::BATCH_OPERATIONS;
 use crate::storage::{Put, Store, Transaction, fold};
 
@@ -29,6 +29,7 @@ pub struct PutEntity {
     /// `label:id`, such as `user:1001`; at most 1024 bytes.
     key: String,
     /// Any JSON object, up to 2 MiB.
+    #[serde(deserialize_with = "json::verbatim")]
     #[schemars(with = "Object")]
     value: Value,
     /// Merge into the stored value, as a JSON Merge Patch: objects merge, and null removes.
@@ -107,6 +108,7 @@ pub struct PutEdge {
     r#type: String,
     /// The key of the entity that the edge enters.
     to: String,
+    #[serde(default, deserialize_with = "json::verbatim")]
     #[schemars(with = "Option<Object>")]
     properties: Option<Value>,
 }
@@ -154,8 +156,11 @@ const OPERATIONS: [&str; 4] = ["put_entity", "delete_entity", "put_edge", "delet
 pub struct Batch {
     /// Each has `op`, the name of a tool, and that tool's arguments. At most 10,000.
     #[schemars(schema_with = "operations_schema")]
-    operations: Vec<Object>,
+    operations: Vec<Step>,
 }
+
+#[derive(Deserialize)]
+struct Step(#[serde(deserialize_with = "json::verbatim")] Object);
 
 fn operations_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     let mut properties = Object::new();
@@ -187,7 +192,7 @@ impl Operation for Batch {
                 "Split it, or use `mcpvisor-store import`.",
             ));
         }
-        let results = self.operations.into_iter().enumerate().map(|(position, arguments)| {
+        let results = self.operations.into_iter().enumerate().map(|(position, Step(arguments))| {
             let key = key_in(&arguments);
             apply_named(arguments, transaction).map_err(|mut error| {
                 error.message =

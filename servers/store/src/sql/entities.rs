@@ -27,9 +27,16 @@ pub fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-/// No label holds a colon, so one sets the label `edges` apart from the table of edges.
+/// Tables that SQLite has without being told, beside those named `sqlite_…` and `pragma_…`.
+const BUILT_IN_TABLES: [&str; 7] =
+    ["dbstat", "fts3tokenize", "fts4aux", "json_each", "json_tree", "jsonb_each", "jsonb_tree"];
+
+/// No label holds a colon, so one sets a label apart from another table of its name.
 pub fn table_name(label: &str) -> String {
-    if label == edges::TABLE { format!("{label}:") } else { label.to_owned() }
+    let is_taken = label == edges::TABLE
+        || BUILT_IN_TABLES.contains(&label)
+        || ["sqlite_", "pragma_"].iter().any(|prefix| label.starts_with(prefix));
+    if is_taken { format!("{label}:") } else { label.to_owned() }
 }
 
 /// The column of each property. SQL ignores case, so of names that clash, the one in lower case

@@ -45,7 +45,7 @@ impl View {
         self.count(&Space::EntityTotal.record(&[]))
     }
 
-    pub fn edge_count(&self) -> Result<u64> {
+    pub(crate) fn edge_count(&self) -> Result<u64> {
         self.count(&Space::EdgeTotal.record(&[]))
     }
 
@@ -59,12 +59,12 @@ impl View {
         counts.collect()
     }
 
-    pub fn label_count(&self, label: &str) -> Result<u64> {
+    pub(crate) fn label_count(&self, label: &str) -> Result<u64> {
         Ok(self.spellings(label)?.iter().map(|(_, count)| count).sum())
     }
 
     /// The first `most` labels, in order.
-    pub fn labels(&self, most: usize) -> Result<Vec<Label>> {
+    pub(crate) fn labels(&self, most: usize) -> Result<Vec<Label>> {
         let mut labels: Vec<Label> = Vec::new();
         for record in self.under(Space::LabelCount.record(&[])) {
             let (name, count) = record?;
@@ -80,7 +80,7 @@ impl View {
     }
 
     /// The first `most` edge types, in order.
-    pub fn edge_types(&self, most: usize) -> Result<Vec<EdgeType>> {
+    pub(crate) fn edge_types(&self, most: usize) -> Result<Vec<EdgeType>> {
         let mut types: Vec<EdgeType> = Vec::new();
         for record in self.under(Space::EdgeCount.record(&[])) {
             let (name, count) = record?;
@@ -99,17 +99,17 @@ impl View {
         Ok(types)
     }
 
-    pub fn has_edge_type(&self, kind: &str) -> Result<bool> {
+    pub(crate) fn has_edge_type(&self, kind: &str) -> Result<bool> {
         let mut counts = self.under(Space::EdgeCount.record(&[kind, ""]));
         Ok(counts.next().transpose()?.is_some())
     }
 
     /// The first `most` top-level properties of a folded label, sorted by name.
-    pub fn properties(&self, label: &str, most: usize) -> Result<Vec<Property>> {
+    pub(crate) fn properties(&self, label: &str, most: usize) -> Result<Vec<Property>> {
         self.properties_in(Space::PropertyCount, label, most)
     }
 
-    pub fn edge_properties(&self, kind: &str, most: usize) -> Result<Vec<Property>> {
+    pub(crate) fn edge_properties(&self, kind: &str, most: usize) -> Result<Vec<Property>> {
         self.properties_in(Space::EdgePropertyCount, kind, most)
     }
 
@@ -135,7 +135,7 @@ impl View {
     }
 
     /// Whether any entity of a folded label has this property.
-    pub fn has_property(&self, label: &str, property: &str) -> Result<bool> {
+    pub(crate) fn has_property(&self, label: &str, property: &str) -> Result<bool> {
         let prefix = Space::PropertyCount.record(&[label, property]);
         for kind in Kind::ALL {
             if self.count(&[&prefix[..], &[kind as u8]].concat())? > 0 {
@@ -145,7 +145,7 @@ impl View {
         Ok(false)
     }
 
-    pub fn indexes(&self) -> Result<Vec<Index>> {
+    pub(crate) fn indexes(&self) -> Result<Vec<Index>> {
         self.indexes_in(Space::Index)
     }
 
@@ -158,7 +158,7 @@ impl View {
         indexes.collect()
     }
 
-    pub fn has_index(&self, label: &str, property: &str) -> Result<bool> {
+    pub(crate) fn has_index(&self, label: &str, property: &str) -> Result<bool> {
         Ok(self.get(&Space::Index.record(&[label, property]))?.is_some())
     }
 }

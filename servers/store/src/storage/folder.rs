@@ -53,7 +53,7 @@ impl Folder {
         Ok(folder)
     }
 
-    pub fn path(&self) -> &Path {
+    pub(super) fn path(&self) -> &Path {
         &self.path
     }
 
@@ -94,7 +94,7 @@ fn in_use(path: &Path) -> Error {
 
 impl Store {
     /// Runs `work` on a copy made of hard links, which replaces the store only if it succeeds.
-    pub fn rewrite<T>(self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+    pub(crate) fn rewrite<T>(self, work: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
         let folder = Arc::clone(&self.folder);
         let staged = folder.path.join(STAGED);
         Checkpoint::new(&*self.db)

@@ -22,10 +22,10 @@ pub const FORMAT: u32 = 1;
 pub const FORMAT_RECORD: &[u8] = b"format";
 
 /// The label of a key that names none.
-pub const DEFAULT_LABEL: &str = "entity";
+const DEFAULT_LABEL: &str = "entity";
 
 /// No UTF-8 text holds this byte, so it sorts after every name.
-pub const AFTER_ALL_TEXT: u8 = 0xff;
+const AFTER_ALL_TEXT: u8 = 0xff;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]

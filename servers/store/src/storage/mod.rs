@@ -4,6 +4,7 @@
 
 mod catalog;
 mod check;
+mod engine;
 mod folder;
 mod index;
 mod layout;
@@ -15,18 +16,18 @@ mod view;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rocksdb::{BlockBasedOptions, Cache, DB, DBCompressionType, Options, WriteBatch, WriteOptions};
+use rocksdb::{DB, WriteBatch, WriteOptions};
 
-pub use catalog::{EdgeType, Index, Label, Property};
+pub(crate) use catalog::{EdgeType, Index, Label, Property};
 pub use folder::Folder;
-pub use layout::{DEFAULT_LABEL, FORMAT, fold, has_label, label};
-pub use stats::Stats;
-pub use term::{Span, Term};
-pub use transaction::{Put, Transaction, Written};
-pub use view::{Direction, Edge, Entity, Found, View};
+pub(crate) use layout::{FORMAT, fold, has_label, label};
+pub(crate) use stats::Stats;
+pub(crate) use term::{Span, Term};
+pub use transaction::Put;
+pub(crate) use transaction::Transaction;
+pub(crate) use view::{Direction, Edge, Entity, Found, View};
 
 use crate::error::{self, Error, Result};
-use crate::limits::MIB;
 
 pub struct Store {
     db: Arc<DB>,
@@ -43,8 +44,15 @@ impl Store {
         Self::open_database(&folder.database(), folder)
     }
 
+    /// Opens a store whose write-ahead log is damaged, giving up every write from the damage on.
+    pub fn recover(folder: &Path) -> Result<Self> {
+        let folder = Arc::new(Folder::lock(folder)?);
+        engine::cut_log_at_damage(&folder.database())?;
+        Self::open_database(&folder.database(), folder)
+    }
+
     fn open_database(path: &Path, folder: Arc<Folder>) -> Result<Self> {
-        let db = Arc::new(DB::open(&options(), path).map_err(error::storage)?);
+        let db = Arc::new(engine::open(path)?);
         let store = Self { db, indexes: Mutex::default(), folder };
         store.check_format()?;
         store.discard_unfinished_indexes()?;
@@ -74,7 +82,7 @@ impl Store {
         ))
     }
 
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         self.folder.path()
     }
 
@@ -105,25 +113,4 @@ impl Store {
         // A writer that panicked has committed nothing.
         self.indexes.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn options() -> Options {
-    let mut tables = BlockBasedOptions::default();
-    tables.set_block_cache(&Cache::new_lru_cache(48 * MIB));
-    tables.set_bloom_filter(10.0, false);
-
-    let mut options = Options::default();
-    options.create_if_missing(true);
-    options.set_block_based_table_factory(&tables);
-    // Named outright: a prebuilt library would default to one that the bundled build lacks.
-    options.set_compression_type(DBCompressionType::Lz4);
-    options.set_write_buffer_size(16 * MIB);
-    options.set_max_write_buffer_number(3);
-    options.set_memtable_prefix_bloom_ratio(0.02);
-    options.set_memtable_whole_key_filtering(true);
-    options.set_max_open_files(512);
-    options.set_keep_log_file_num(3);
-    options.set_max_log_file_size(MIB);
-    options.set_stats_dump_period_sec(0);
-    options
 }

@@ -35,7 +35,7 @@ pub struct Stats {
 }
 
 impl Store {
-    pub fn stats(&self) -> Result<Stats> {
+    pub(crate) fn stats(&self) -> Result<Stats> {
         let mut rocksdb = BTreeMap::new();
         for name in ROCKSDB_FIGURES {
             let figure = self.db.property_int_value(&format!("rocksdb.{name}"));

@@ -106,7 +106,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// False if there was no such edge.
-    pub fn delete_edge(&mut self, identity: [&str; 3]) -> Result<bool> {
+    pub(crate) fn delete_edge(&mut self, identity: [&str; 3]) -> Result<bool> {
         for (field, name) in ["from", "type", "to"].into_iter().zip(identity) {
             check::name(field, name)?;
         }

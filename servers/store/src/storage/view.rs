@@ -35,11 +35,11 @@ pub struct Edge {
 
 impl Edge {
     /// An edge is known by its ends and its type.
-    pub fn identity(&self) -> [&str; 3] {
+    pub(crate) fn identity(&self) -> [&str; 3] {
         [&self.from, &self.kind, &self.to]
     }
 
-    pub fn end_opposite(&self, key: &str) -> &str {
+    pub(crate) fn end_opposite(&self, key: &str) -> &str {
         if self.from == key { &self.to } else { &self.from }
     }
 
@@ -98,7 +98,7 @@ impl View {
     }
 
     /// Like [`View::entity`], but refuses a key that could never be stored.
-    pub fn checked_entity(&self, key: &str) -> Result<Option<Entity>> {
+    pub(crate) fn checked_entity(&self, key: &str) -> Result<Option<Entity>> {
         check::name("key", key)?;
         self.entity(key)
     }
@@ -109,7 +109,7 @@ impl View {
     }
 
     /// An entity that an edge or an index says is there.
-    pub fn referenced(&self, key: &str) -> Result<Entity> {
+    pub(crate) fn referenced(&self, key: &str) -> Result<Entity> {
         self.entity(key)?.ok_or_else(|| error::corrupt(format!("it refers to the absent `{key}`")))
     }
 
@@ -119,7 +119,7 @@ impl View {
     }
 
     /// The same, from `first` to `last` inclusive.
-    pub fn entities_within(
+    pub(crate) fn entities_within(
         &self,
         prefix: &str,
         first: Option<&str>,
@@ -146,7 +146,7 @@ impl View {
     }
 
     /// The entities of a folded label, with keys from `first` to `last` inclusive.
-    pub fn labelled(
+    pub(crate) fn labelled(
         &self,
         label: &str,
         first: Option<&str>,
@@ -165,7 +165,12 @@ impl View {
     }
 
     /// The entities that an index lists within `spans`, each once.
-    pub fn indexed(&self, label: &str, property: &str, spans: Vec<Span>) -> Found<'_, Entity> {
+    pub(crate) fn indexed(
+        &self,
+        label: &str,
+        property: &str,
+        spans: Vec<Span>,
+    ) -> Found<'_, Entity> {
         let prefix = Space::IndexEntry.record(&[label, property, ""]);
         let prefix_length = prefix.len();
         let entries = Span::disjoint(spans).into_iter().flat_map(move |span| {
@@ -178,13 +183,18 @@ impl View {
         }))
     }
 
-    pub fn edge(&self, from: &str, kind: &str, to: &str) -> Result<Option<Edge>> {
+    pub(crate) fn edge(&self, from: &str, kind: &str, to: &str) -> Result<Option<Edge>> {
         let name = Space::Outgoing.record(&[from, kind, to]);
         self.get(&name)?.map(|json| Edge::decode(&name, &json)).transpose()
     }
 
     /// An entity's edges in one direction, of one type or of all.
-    pub fn edges(&self, key: &str, direction: Direction, kind: Option<&str>) -> Found<'_, Edge> {
+    pub(crate) fn edges(
+        &self,
+        key: &str,
+        direction: Direction,
+        kind: Option<&str>,
+    ) -> Found<'_, Edge> {
         let space = match direction {
             Direction::Outgoing => Space::Outgoing,
             Direction::Incoming => Space::Incoming,
@@ -195,7 +205,7 @@ impl View {
         })
     }
 
-    pub fn all_edges(&self) -> Found<'_, Edge> {
+    pub(crate) fn all_edges(&self) -> Found<'_, Edge> {
         self.edges_under(Space::Outgoing.record(&[]))
     }
 

@@ -21,6 +21,33 @@ fn a_value_comes_back_exactly_even_after_a_restart() {
 }
 
 #[test]
+fn only_the_mark_of_an_exponent_is_respelled() {
+    let mut server = Server::new();
+    server.ok("create_index", json!({"label": "n", "property": "zero"}));
+    let value = r#"{"zero":-0,"more":[-0,0.0000001,1E5,1.50e5,1E-05,1e+5]}"#;
+    let expected = r#"{"zero":-0,"more":[-0,0.0000001,1e+5,1.50e+5,1e-05,1e+5]}"#;
+    let calls = [
+        ("put_entity", r#"{"key":"n:1","value":VALUE}"#),
+        ("batch", r#"{"operations":[{"op":"put_entity","key":"n:2","value":VALUE}]}"#),
+        ("put_edge", r#"{"from":"n:1","type":"T","to":"n:2","properties":VALUE}"#),
+    ];
+    // As text, since the test's own parser would respell them first.
+    for (id, (tool, arguments)) in (100..).zip(calls) {
+        let params = format!(r#"{{"name":"{tool}","arguments":{arguments}}}"#);
+        let call =
+            format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{params}}}"#);
+        server.client.write_raw(call.replace("VALUE", value) + "\n");
+        server.client.response(id);
+    }
+    for key in ["n:1", "n:2"] {
+        let text = server.client.call("get_entity", json!({"key": key})).text;
+        assert_eq!(text.matches(expected).count(), 2, "the value and the edge in {text}");
+    }
+    assert_eq!(server.rows("sql", "SELECT count(*) FROM n WHERE zero = 0"), json!([[2]]));
+    assert_eq!(server.rows("cypher", "MATCH (n:n {zero: 0}) RETURN count(*)"), json!([[2]]));
+}
+
+#[test]
 fn an_absent_key_is_a_success() {
     let mut server = Server::new();
     let entity = server.get("user:1");

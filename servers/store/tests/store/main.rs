@@ -1,6 +1,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cypher;
+mod damage;
 mod durability;
 mod entities;
 mod format;

@@ -50,6 +50,23 @@ fn awkward_names_stay_reachable() {
 }
 
 #[test]
+fn a_label_named_like_one_of_sqlites_own_tables_has_a_table_too() {
+    let sqlite = rusqlite::Connection::open_in_memory().unwrap();
+    let mut modules = sqlite.prepare("SELECT name FROM pragma_module_list").unwrap();
+    let modules = modules.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap);
+    let made_on_demand =
+        "json_each json_tree jsonb_each jsonb_tree pragma_table_list sqlite_master";
+    let mut server = Server::new();
+    for label in modules.chain(made_on_demand.split(' ').map(String::from)) {
+        let key = format!("{label}:1");
+        server.put(&key, json!({"n": 1}));
+        let schema = server.ok("get_schema", json!({"label": label}));
+        let table = schema["labels"][0]["sql_table"].as_str().unwrap_or(&label);
+        assert_eq!(server.rows("sql", &format!("SELECT * FROM {table:?}")), json!([[key, 1]]));
+    }
+}
+
+#[test]
 fn a_label_with_more_properties_than_sqlite_has_columns_still_answers() {
     let mut server = Server::new();
     server.put("wide:1", (0..2500).map(|number| (format!("p{number}"), number)).collect());
