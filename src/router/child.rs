@@ -7,6 +7,7 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::addressee::{Abandoned, Users};
+use super::child_news::Listening;
 use super::detours::TASKS_EXTENSION;
 use super::greeting::own_info;
 use super::handshake::{Handshake, client_capabilities};
@@ -39,7 +40,7 @@ pub struct Child {
     pub fetches: PerKind<Fetch>,
     pub is_listing_saved: bool,
     pub subscribed: BTreeSet<Arc<str>>,
-    pub listen_again_at: Option<Instant>,
+    pub listening: Listening,
     pub log_level: Option<LogLevel>,
     pub users: Users,
     pub abandoned: Abandoned,
@@ -59,7 +60,7 @@ impl Child {
             fetches: PerKind::default(),
             is_listing_saved: true,
             subscribed: BTreeSet::new(),
-            listen_again_at: None,
+            listening: Listening::default(),
             log_level: None,
             users: Users::Nobody,
             abandoned: Abandoned::default(),
@@ -70,7 +71,7 @@ impl Child {
         let fetches = Kind::ALL.into_iter().filter_map(|kind| self.fetches[kind].wake_at());
         fetches
             .chain(self.handshake.patience_ends)
-            .chain(self.listen_again_at)
+            .chain(self.listening.again_at)
             .min()
             .filter(|_| !self.is_dismissed)
     }

@@ -1,5 +1,7 @@
 //! What a child sends: each frame goes to the call, the chore or the client that it is for.
 
+use std::time::Duration;
+
 use super::child::Chore;
 use super::{ChildId, InstanceId, Router};
 use crate::catalogue::Kind;
@@ -57,8 +59,7 @@ impl Router {
             Some(Chore::Discover) => self.discovered(id, outcome),
             Some(Chore::Initialize) => self.initialized(id, outcome),
             Some(Chore::List(kind)) => self.page_came(id, kind, outcome),
-            Some(Chore::Listen) if outcome.is_ok() => self.listen_broke(id),
-            Some(Chore::Listen) => {}
+            Some(Chore::Listen) => self.listen_answered(id, outcome),
             // A late reply, or one that was not needed.
             None if (1..=self.serial).contains(&number) => child.abandoned.forget(number),
             None => {
@@ -112,7 +113,9 @@ impl Router {
                 self.give_up(id, failure)
             }
             Some(Chore::List(kind)) => self.list_failed(id, kind, failure),
-            Some(Chore::Listen) => self.listen_broke(id),
+            Some(Chore::Listen) => {
+                self.listen_broke(id, failure.retry_after_seconds.map(Duration::from_secs))
+            }
             _ => {}
         }
     }
@@ -128,7 +131,11 @@ impl Router {
             "notifications/progress" => self.progressed(id, params),
             "notifications/tasks/status" => self.task_changed(id, params),
             "notifications/resources/updated" => self.resource_updated(id, params),
-            "notifications/cancelled" => self.child_withdrew(id, &params),
+            "notifications/cancelled" => {
+                self.child_withdrew(id, &params);
+                self.listen_cancelled(id, &params);
+            }
+            "notifications/subscriptions/acknowledged" => self.listen_acknowledged(id),
             "notifications/message" => self.child_logged(id, params, during),
             "notifications/elicitation/complete" => {
                 if let Some(to) =

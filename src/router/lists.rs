@@ -11,7 +11,7 @@ use super::from_child::describe;
 use super::loops::marks_in;
 use super::servers::Owner;
 use super::subscriptions::News;
-use super::{Action, InstanceId, Router};
+use super::{Action, InstanceId, Router, View};
 use crate::catalogue::{Kind, Listing, PerKind};
 use crate::config::Scope;
 use crate::config::units::show_duration;
@@ -25,11 +25,19 @@ const MAX_BYTES: usize = 64 << 20;
 const LIST_TIMEOUT: Duration = Duration::from_secs(15);
 /// A child that keeps announcing changes is asked again only this often.
 const PAUSE: Duration = Duration::from_millis(100);
+/// A list is taken to be fresh for this long, whatever its `ttlMs`.
+const LEAST_TTL: Duration = Duration::from_secs(5);
+
+/// The stateless era calls this a cursor like any other. Many servers mean the end by it, and
+/// answer it with their first page or an error.
+const EMPTY_CURSOR: &str = "\"\"";
 
 #[derive(Default)]
 pub struct Fetch {
     pub is_wanted: bool,
     not_before: Option<Instant>,
+    /// From the `ttlMs` of a child that does not announce its changes.
+    stale_at: Option<Instant>,
     reading: Option<Reading>,
 }
 
@@ -52,6 +60,11 @@ impl Fetch {
 }
 
 impl Child {
+    pub fn announces(&self, kind: Kind) -> bool {
+        let identity = self.identity.as_ref();
+        identity.is_some_and(|it| it.capabilities[kind.capability()]["listChanged"] == true)
+    }
+
     fn has_read_each_list(&self) -> bool {
         Kind::ALL.iter().all(|kind| self.fetches[*kind].not_before.is_some())
     }
@@ -62,6 +75,22 @@ impl Router {
         if let Some(child) = self.child_mut(id).filter(|child| child.identity.is_some()) {
             child.fetches[kind].is_wanted = true;
             self.mark(id);
+        }
+    }
+
+    /// Reads again what has outlived its `ttlMs`. Nobody waits: a change is announced.
+    pub(super) fn want_stale_lists(&mut self, view: &View) {
+        for (id, instance) in &mut self.instances {
+            let Some(child) = &mut instance.child else { continue };
+            for kind in Kind::ALL {
+                let fetch = &mut child.fetches[kind];
+                if fetch.stale_at.is_some_and(|at| at <= self.now)
+                    && self.catalogue.covers(view, &instance.server.name)
+                {
+                    (fetch.stale_at, fetch.is_wanted) = (None, true);
+                    self.marked.push(*id);
+                }
+            }
         }
     }
 
@@ -112,14 +141,21 @@ impl Router {
         if marks.as_ref().is_some_and(|marks| self.refuse_loop(id, marks)) {
             return;
         }
+        let now = self.now;
         let Some(child) = self.child_mut(id) else { return };
         if let Some((identity, marks)) = child.identity.as_mut().zip(marks) {
             identity.behind = marks;
         }
         let is_declared = child.identity.as_ref().is_some_and(|it| it.offers(kind.capability()));
+        let ttl = outcome.as_ref().ok().and_then(|page| page.read("ttlMs"));
+        if let Some(ttl) = ttl.filter(|_| !child.announces(kind)).map(Duration::from_millis) {
+            child.fetches[kind].stale_at = now.checked_add(ttl.max(LEAST_TTL));
+        }
         let Some(reading) = &mut child.fetches[kind].reading else { return };
+        let follows_empty_cursor = reading.cursor.as_ref().is_some_and(|it| it == EMPTY_CURSOR);
         let page = match outcome {
             Ok(page) => page,
+            Err(_) if follows_empty_cursor => Object::default(),
             Err(error)
                 if !is_declared || error.read("code") == Some(RpcError::METHOD_NOT_FOUND) =>
             {
@@ -135,11 +171,17 @@ impl Router {
             Some(None) => return self.list_refused(id, kind, "the reply holds no array"),
             items => items.flatten().unwrap_or_default(),
         };
+        if follows_empty_cursor && items.first() == reading.items.first() {
+            let items = std::mem::take(&mut reading.items);
+            return self.list_ended(id, kind, Some(items));
+        }
         reading.pages += 1;
         reading.bytes += page.size();
         reading.items.extend(items);
-        let cursor =
-            page.get("nextCursor").filter(|it| it.starts_with(b"\"") && it.len() > 2).cloned();
+        let is_cursor = |it: &&Bytes| {
+            it.starts_with(b"\"") && (*it != EMPTY_CURSOR || child.revision.is_stateless())
+        };
+        let cursor = page.get("nextCursor").filter(is_cursor).cloned();
         if reading.items.len() > MAX_ITEMS || reading.bytes > MAX_BYTES {
             return self.list_refused(
                 id,

@@ -6,6 +6,7 @@
 mod addressee;
 mod calls;
 mod child;
+mod child_news;
 mod clients;
 mod detours;
 mod discovery;

@@ -73,7 +73,9 @@ impl Router {
         match (method, is_stateless) {
             ("tools/call" | "prompts/get" | "resources/read", _) => match self.resume(request)? {
                 true => Ok(Disposal::Taken),
-                false => self.route(request),
+                false => {
+                    self.route(request).inspect_err(|_| self.want_stale_lists(&request.peer.view))
+                }
             },
             ("completion/complete", _) | ("resources/subscribe", false) => self.route(request),
             ("tasks/get" | "tasks/cancel", _)
@@ -94,6 +96,7 @@ impl Router {
 
     fn list(&mut self, request: &Request, kind: Kind) -> Decision {
         self.retry_discovery(&request.peer.view);
+        self.want_stale_lists(&request.peer.view);
         if self.discovery_delays_list(&request.peer.view, kind) {
             return Ok(Disposal::Defer);
         }
@@ -132,7 +135,9 @@ impl Router {
             ),
         };
         let entry = is_named.then(|| self.catalogue.entry(kind, view, &name)).flatten();
-        if let (Kind::Tools, Some(tool), Some(headers)) = (kind, entry, &request.peer.mirrored) {
+        // Through `call_tool`, the client mirrors that tool's arguments, of which none is marked.
+        let headers = request.peer.mirrored.as_ref().filter(|_| request.via == Via::Name);
+        if let (Kind::Tools, Some(tool), Some(headers)) = (kind, entry, headers) {
             mirror::check_arguments(&tool.json, &request.params, headers)?;
         }
         if entry.is_none()

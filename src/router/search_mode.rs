@@ -109,6 +109,7 @@ impl Router {
         let Some(limit) = limit.filter(|limit| *limit >= 1.0) else {
             return invalid("`limit` must be a number of at least 1");
         };
+        self.want_stale_lists(view);
         if self.discovery_delays_list(view, Kind::Tools) {
             return Disposal::Defer;
         }

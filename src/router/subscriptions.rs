@@ -2,12 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
-
-use serde_json::json;
 
 use super::calls::Call;
-use super::child::Chore;
+
 use super::clients::Request;
 use super::instances::Instance;
 use super::requests::{Decision, Disposal, required};
@@ -17,8 +14,7 @@ use crate::config::Profile;
 use crate::wire::{Code, Failure, Id, Message, Object, Revision, RpcError, meta};
 
 const MAX_SUBSCRIPTIONS: usize = 10_000;
-const LISTEN_PAUSE: Duration = Duration::from_secs(2);
-const ANNOUNCED: [Kind; 3] = [Kind::Tools, Kind::Prompts, Kind::Resources];
+pub const ANNOUNCED: [Kind; 3] = [Kind::Tools, Kind::Prompts, Kind::Resources];
 
 /// How lists came to change.
 #[derive(Clone, Copy)]
@@ -201,76 +197,6 @@ impl Router {
                 }
                 !subscribers.is_empty()
             });
-        }
-    }
-
-    /// Brings a running child's subscriptions into line with its subscribers.
-    pub(super) fn sync_subscriptions(&mut self, id: InstanceId) {
-        let now = self.now;
-        if self
-            .child_mut(id)
-            .is_some_and(|it| it.listen_again_at.take_if(|at| *at <= now).is_some())
-        {
-            self.listen_to_child(id, false);
-            // What was announced in between is lost.
-            ANNOUNCED.into_iter().for_each(|kind| self.want_list(id, kind));
-        }
-        let Some(instance) = self.instances.get_mut(&id) else { return };
-        if !instance.life.is_running() || !std::mem::take(&mut instance.subscribers_changed) {
-            return;
-        }
-        let Some(child) = &mut instance.child else { return };
-        let wanted: BTreeSet<_> = instance.subscribers.keys().cloned().collect();
-        let had = std::mem::replace(&mut child.subscribed, wanted.clone());
-        if child.revision.is_stateless() {
-            return self.listen_to_child(id, had != wanted);
-        }
-        let added = wanted.difference(&had).map(|uri| ("resources/subscribe", uri));
-        for (method, uri) in
-            added.chain(had.difference(&wanted).map(|uri| ("resources/unsubscribe", uri)))
-        {
-            self.ask_child(id, None, method, Object::of(&json!({"uri": uri})));
-        }
-    }
-
-    /// Keeps one `subscriptions/listen` open to a stateless child, for all that anyone wants.
-    fn listen_to_child(&mut self, id: InstanceId, has_changed: bool) {
-        let Some(child) = self.child_mut(id) else { return };
-        let open =
-            child.chores.iter().find(|(_, chore)| **chore == Chore::Listen).map(|(id, _)| *id);
-        if open.is_some() && !has_changed {
-            return;
-        }
-        let mut filter = Object::default();
-        for kind in ANNOUNCED {
-            if child
-                .identity
-                .as_ref()
-                .is_some_and(|it| it.capabilities[kind.capability()]["listChanged"] == true)
-            {
-                filter.set(kind.listen_key(), &true);
-            }
-        }
-        if !child.subscribed.is_empty() {
-            filter.set("resourceSubscriptions", &child.subscribed);
-        }
-        if let Some(open) = open {
-            child.chores.remove(&open);
-            let params = Object::of(&json!({"requestId": open}));
-            self.tell_child(id, Message::notification("notifications/cancelled", &params));
-        }
-        if !filter.is_empty() {
-            let mut params = Object::default();
-            params.set_raw("notifications", filter.to_bytes());
-            self.ask_child(id, Some(Chore::Listen), "subscriptions/listen", params);
-        }
-    }
-
-    /// A child's `subscriptions/listen` has ended. It is opened again, after a pause.
-    pub(super) fn listen_broke(&mut self, id: InstanceId) {
-        let again_at = self.now + LISTEN_PAUSE;
-        if let Some(child) = self.child_mut(id) {
-            child.listen_again_at = Some(again_at);
         }
     }
 

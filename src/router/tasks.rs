@@ -24,7 +24,7 @@ pub struct Task {
     pub client: ClientId,
     peer: Arc<Peer>,
     pub instance: InstanceId,
-    route: Route,
+    pub route: Route,
     /// The child's own id, unless this caller has another task of that id.
     shown: String,
     pub is_running: bool,
@@ -165,12 +165,21 @@ impl Router {
         if let Some(task) = self.find_task(instance, &own).and_then(|key| self.tasks.get(&key)) {
             task.show(params);
         }
-        let awaits = |call: &Call| {
-            call.detour.task() == Some(&own)
-                || call.request.method == "tasks/result" && *call.route.own == own
+        self.calls_awaiting(instance, &own).last()
+    }
+
+    /// The calls in flight that wait for the task that the child knows as `own`.
+    pub(super) fn calls_awaiting(
+        &self,
+        instance: InstanceId,
+        own: &str,
+    ) -> impl Iterator<Item = CallId> {
+        let awaits = move |call: &Call| {
+            call.detour.task().is_some_and(|task| task == own)
+                || call.request.method == "tasks/result" && *call.route.own == *own
         };
-        let sent = &self.instances.get(&instance)?.sent;
-        sent.iter().rev().find(|id| self.calls.get(id).is_some_and(|call| awaits(call))).copied()
+        let sent = self.instances.get(&instance).into_iter().flat_map(|it| &it.sent);
+        sent.copied().filter(move |id| self.calls.get(id).is_some_and(|call| awaits(call)))
     }
 
     pub(super) fn running_tasks(&self, instance: InstanceId) -> impl Iterator<Item = &Task> {

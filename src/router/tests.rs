@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::config::{Config, Secrets};
-use crate::wire::{Incoming, Message, meta};
+use crate::wire::{Code, Failure, Incoming, Message, meta};
 
 const OLD: ClientId = ClientId(1);
 const NEW: ClientId = ClientId(2);
@@ -21,6 +21,8 @@ struct Bench {
     to_clients: HashMap<ClientId, VecDeque<Value>>,
     /// What the children received, but for handshakes and lists.
     to_children: HashMap<ChildId, VecDeque<Value>>,
+    /// Whether lists, too, are left for the test to answer.
+    holds_lists: bool,
 }
 
 impl Bench {
@@ -29,7 +31,14 @@ impl Bench {
         let now = Instant::now();
         let (to_clients, to_children) = Default::default();
         let router = Router::new(Origin::for_tests(now, 1));
-        let mut bench = Self { router, now, children: HashMap::new(), to_clients, to_children };
+        let mut bench = Self {
+            router,
+            now,
+            children: HashMap::new(),
+            to_clients,
+            to_children,
+            holds_lists: false,
+        };
         let text = "servers = { a.command = 'x', b.command = 'x', new.command = 'x', new.rate_limits.slow = '1/h' }";
         let settings =
             Settings::new(Config::parse(text, "".as_ref()).unwrap(), Secrets::default(), |_| None);
@@ -74,7 +83,9 @@ impl Bench {
                 json!({"supportedVersions": ["2026-07-28"], "capabilities": capabilities})
             }
             "initialize" => json!({"protocolVersion": "2025-11-25", "capabilities": capabilities}),
-            "tools/list" => json!({"tools": [{"name": "t"}, required]}),
+            "tools/list" if !self.holds_lists => {
+                json!({"tools": [{"name": "t"}, required], "ttlMs": 8000})
+            }
             "resources/list" => json!({"resources": [{"uri": format!("{name}://r")}]}),
             "server/discover" | "resources/templates/list" => json!({}),
             "notifications/initialized" => return,
@@ -345,4 +356,108 @@ fn a_task_keeps_its_progress() {
     bench.heard(OLD);
     bench.child_says("a", json!({"method": "notifications/progress", "params": params["_meta"]}));
     assert_eq!(bench.heard(OLD)["params"], json!({"progressToken": "p"}));
+
+    bench.ask(OLD, "tasks/result", json!({"taskId": "1"}));
+    for _ in 0..3 {
+        bench.pass(200);
+        bench.child_says(
+            "a",
+            json!({"method": "notifications/progress", "params": params["_meta"]}),
+        );
+        assert_eq!(bench.heard(OLD)["method"], "notifications/progress");
+    }
+    bench.answer("a", "tasks/result", json!({"content": []}));
+    assert_eq!(bench.heard(OLD)["result"], json!({"content": []}));
+}
+
+#[test]
+fn a_list_past_its_ttl_is_read_again_when_somebody_needs_it() {
+    let mut bench = Bench::new();
+    bench.holds_lists = true;
+    let added = json!({"name": "new__added"});
+    for (seconds, is_stale) in [(7, false), (1, true)] {
+        bench.pass(seconds);
+        assert_eq!(bench.received("new"), Value::Null);
+        bench.ask(OLD, "tools/call", added.clone());
+        assert_eq!(bench.to_children.contains_key(&bench.children["a"]), is_stale);
+    }
+    bench.answer("new", "tools/list", json!({"tools": [{"name": "added"}]}));
+    bench.ask(OLD, "tools/call", added);
+    assert_eq!(bench.received("new")["params"]["name"], "added");
+}
+
+#[test]
+fn an_empty_cursor_leads_to_the_next_page_if_there_is_one() {
+    let first = json!({"tools": [{"name": "one"}], "nextCursor": ""});
+    for (second, names) in [
+        (json!({"tools": [{"name": "two"}]}), &["new__one", "new__two"][..]),
+        (first.clone(), &["new__one"]),
+    ] {
+        let mut bench = Bench::new();
+        bench.holds_lists = true;
+        bench.pass(1);
+        bench.child_says("new", json!({"method": "notifications/tools/list_changed"}));
+        bench.answer("new", "tools/list", first.clone());
+        assert_eq!(bench.answer("new", "tools/list", second)["cursor"], "");
+        bench.ask(NEW, "tools/list", json!({}));
+        let listed = bench.heard(NEW)["result"]["tools"].take();
+        let listed = listed.as_array().unwrap().iter().filter_map(|it| it["name"].as_str());
+        assert_eq!(listed.filter(|it| it.starts_with("new")).collect::<Vec<_>>(), names);
+    }
+}
+
+#[test]
+fn a_childs_listen_is_reopened_after_growing_pauses_however_it_ends() {
+    let mut bench = Bench::new();
+    bench.holds_lists = true;
+    bench.ask(OLD, "resources/subscribe", json!({"uri": "new://r"}));
+    let mut listen = bench.received("new");
+    for (round, pause) in [2, 4, 8, 16, 32, 60, 60].into_iter().enumerate() {
+        let id = &listen["id"];
+        let ending = match round % 3 {
+            0 => json!({"id": id, "error": {"code": -32603, "message": "stopping"}}),
+            1 => json!({"method": "notifications/cancelled", "params": {"requestId": id}}),
+            _ => json!({"id": id, "result": {}}),
+        };
+        bench.child_says("new", ending);
+        bench.pass(pause / 2);
+        assert_eq!(bench.received("new"), Value::Null);
+        bench.pass(pause / 2);
+        listen = bench.received("new");
+        assert_eq!(
+            (&listen["method"], bench.received("new")),
+            (&json!("subscriptions/listen"), Value::Null)
+        );
+    }
+    bench.child_says("new", json!({"method": "notifications/subscriptions/acknowledged"}));
+    bench.answer("new", "tools/list", json!({"tools": []}));
+
+    let failure = Failure::new(Code::RateLimited, "", "").retry_after(Duration::from_secs(600));
+    let (child, request) = (bench.children["new"], listen["id"].as_u64().unwrap());
+    bench.feed(Event::Unanswered { child, request, failure });
+    bench.pass(599);
+    assert_eq!(bench.received("new"), Value::Null);
+    bench.pass(1);
+    assert_eq!(bench.received("new")["method"], "subscriptions/listen");
+}
+
+#[test]
+fn a_new_client_is_told_the_link_of_an_old_url_elicitation() {
+    let mut bench = Bench::new();
+    let data = json!({"elicitations": [{"mode": "url", "url": "https://example.com/in"}]});
+    for (client, code, message) in [
+        (OLD, -32042, "Sign in"),
+        (NEW, -32603, "Sign in. Open https://example.com/in and try again."),
+    ] {
+        bench.ask(client, "tools/call", json!({"name": "a__t"}));
+        let (id, error) = (
+            bench.received("a")["id"].take(),
+            json!({"code": -32042, "message": "Sign in", "data": data}),
+        );
+        bench.child_says("a", json!({"id": id, "error": error}));
+        assert_eq!(
+            bench.heard(client)["error"],
+            json!({"code": code, "message": message, "data": data})
+        );
+    }
 }

@@ -40,7 +40,8 @@ pub fn write(mut bytes: &[u8]) {
 pub fn exit_when_stdout_closes() {
     // Without this thread, the next write notices.
     let _ = std::thread::Builder::new().spawn(|| {
-        let mut stdout = [PollFd::from_borrowed_fd(STDOUT, PollFlags::empty())];
+        // Linux reports a hang-up unasked, but macOS watches only for what is asked.
+        let mut stdout = [PollFd::from_borrowed_fd(STDOUT, PollFlags::HUP)];
         while poll(&mut stdout, None) == Err(Errno::INTR) {}
         if stdout[0].revents().intersects(PollFlags::ERR | PollFlags::HUP) {
             std::process::exit(0);

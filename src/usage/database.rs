@@ -72,6 +72,12 @@ impl Writer {
         Ok(Self(connection))
     }
 
+    /// Moves the rows from the write-ahead log into the file, so that a plain copy has them.
+    pub fn checkpoint(&self) {
+        // A reader may hold it up; the next one does the rest.
+        let _ = self.0.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+    }
+
     /// Adds rows and drops those that are too old, in one transaction.
     pub fn append(
         &mut self,

@@ -18,6 +18,8 @@ const BATCH_BYTES: usize = 1 << 20;
 /// Beyond this much that waits for the disk, rows are dropped and counted.
 const MAX_BACKLOG: usize = 128 << 20;
 const RECORD_BYTES: usize = 512;
+/// After this long without a call, the database file is made whole by itself.
+const QUIET: Duration = Duration::from_secs(1);
 
 struct Batch {
     calls: Vec<(CallRecord, SystemTime)>,
@@ -123,7 +125,7 @@ impl Recorder {
 
 fn write_all(home: &Home, waiting: mpsc::Receiver<Batch>, counts: &Counts) {
     let (mut writer, mut is_failing) = (None, false);
-    while let Ok(first) = waiting.recv() {
+    while let Some(first) = next_batch(&waiting, writer.as_ref()) {
         let batches: Vec<_> = std::iter::once(first).chain(waiting.try_iter()).collect();
         let rows: usize = batches.iter().map(|batch| batch.calls.len()).sum();
         let written = if rows == 0 { Ok(()) } else { write(home, &mut writer, &batches) };
@@ -139,6 +141,13 @@ fn write_all(home: &Home, waiting: mpsc::Receiver<Batch>, counts: &Counts) {
             batch.then.into_iter().for_each(|then| then());
         }
     }
+}
+
+fn next_batch(waiting: &mpsc::Receiver<Batch>, writer: Option<&Writer>) -> Option<Batch> {
+    waiting.recv_timeout(QUIET).ok().or_else(|| {
+        writer.inspect(|writer| writer.checkpoint());
+        waiting.recv().ok()
+    })
 }
 
 /// After a failure, or once the file was moved away, it is opened anew.

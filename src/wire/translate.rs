@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{Object, Outcome, Revision, RpcError, meta};
 
+const URL_ELICITATION_REQUIRED: i64 = -32042;
 const CACHEABLE: [&str; 6] = [
     "server/discover",
     "tools/list",
@@ -26,13 +27,26 @@ pub fn reply(outcome: &mut Outcome, method: &str, from: Revision, to: Revision) 
                 simplify_content(result, to);
             }
         }
-        Err(error) => {
-            let code = error.read::<i64>("code");
-            if to.is_stateless() && code == Some(RpcError::RESOURCE_NOT_FOUND) {
-                error.set("code", &RpcError::INVALID_PARAMS);
-            }
-        }
+        Err(error) if to.is_stateless() => match error.read("code") {
+            Some(RpcError::RESOURCE_NOT_FOUND) => error.set("code", &RpcError::INVALID_PARAMS),
+            Some(URL_ELICITATION_REQUIRED) => spell_out_links(error),
+            _ => {}
+        },
+        Err(_) => {}
     }
+}
+
+/// The stateless era forbids this error, so its links go where any client shows them.
+fn spell_out_links(error: &mut Object) {
+    let asked = error.object("data").and_then(|data| Object::elements(data.get("elicitations")?));
+    let links: Vec<_> =
+        asked.iter().flatten().filter_map(|it| Object::parse(it).ok()?.text("url")).collect();
+    if !links.is_empty() {
+        let said = error.text("message").unwrap_or_default();
+        let (said, links) = (said.trim_end_matches('.'), links.join(" and "));
+        error.set("message", &format!("{said}. Open {links} and try again."));
+    }
+    error.set("code", &RpcError::INTERNAL);
 }
 
 fn mark_complete(result: &mut Object, method: &str) {

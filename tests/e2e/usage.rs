@@ -54,6 +54,18 @@ fn every_call_is_a_row_by_shutdown_and_no_secret_is() {
 }
 
 #[test]
+fn a_plain_copy_of_a_quiet_daemons_log_has_its_rows() {
+    let scratch = Scratch::new(&child_server("a", &[]));
+    let mut client = scratch.client();
+    client.call("a__pid", json!({}));
+    wait_until("the copy has the row", || {
+        let _ = std::fs::copy(scratch.home.state.join("usage.db"), scratch.path("copy.db"));
+        let query = ["copy.db", "SELECT tool_name FROM mcp_usage"];
+        run(scratch.program("sqlite3").args(query), "").stdout == "pid\n"
+    });
+}
+
+#[test]
 fn calls_go_on_when_the_log_cannot_be_written() {
     let scratch = Scratch::new(&child_server("a", &[]));
     let log = scratch.home.state.join("usage.db");

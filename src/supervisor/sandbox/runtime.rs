@@ -9,7 +9,7 @@ use crate::supervisor::keeper::Plan;
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /proc /sys /nix/store /gnu/store \
     /home/linuxbrew/.linuxbrew /var/cache/fontconfig /etc/ssl/certs /etc/ssl/cert.pem \
     /etc/ssl/openssl.cnf /etc/pki/ca-trust /etc/pki/tls/certs /etc/pki/tls/openssl.cnf \
-    /var/lib/ca-certificates";
+    /var/lib/ca-certificates /run/systemd/resolve /run/resolvconf";
 /// How the names of the harmless entries of `/etc` begin. The rest may hold passwords and keys.
 const IN_ETC: &str = "ld.so. ld-musl resolv.conf host nsswitch.conf gai.conf services protocols \
     passwd group localtime timezone locale os-release lsb-release debian_version mime.types \

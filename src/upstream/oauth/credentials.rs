@@ -106,6 +106,13 @@ impl Credentials {
         }
     }
 
+    /// For the next login: a server may ask for one only when a tool is called.
+    pub async fn note_challenge(&self, challenge: String) {
+        if let Err(problem) = self.store.save_challenge(&self.target.url, challenge).await {
+            tracing::warn!("{problem}");
+        }
+    }
+
     async fn replace(&self, stale: Option<HeaderValue>) -> Result<HeaderValue, Failure> {
         let missing = || self.target.needs_login("needs a login (401 Unauthorized)");
         let expired = || self.target.needs_login("no longer accepts the login");

@@ -83,7 +83,7 @@ impl<'a> Attempt<'a> {
     ) -> Result<Self> {
         let last = store.load(&target.url).await;
         let mut login = Login::new(&target.url);
-        login.challenge = greeting.challenge;
+        login.challenge = greeting.challenge.or(store.challenge(&target.url).await);
         login.redirect_uri = redirect.to_string();
         let found = discover(target, login.challenge.as_deref()).await;
         let mut found = found.map_err(|error| failed(target, &login, &explain(&error)))?;

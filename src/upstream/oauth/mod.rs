@@ -20,7 +20,7 @@ pub use self::store::Store;
 pub const USUAL_REDIRECT: &str = "http://127.0.0.1:8766/callback";
 
 /// The `WWW-Authenticate` headers of a response, as one.
-fn challenge(response: &Response) -> Option<String> {
+pub fn challenge(response: &Response) -> Option<String> {
     let values = response.headers().get_all(WWW_AUTHENTICATE);
     let values: Vec<_> = values.iter().filter_map(|value| value.to_str().ok()).collect();
     (!values.is_empty()).then(|| values.join(", "))

@@ -120,7 +120,9 @@ impl Store {
 
     /// Removes the login, and tells whether there was one.
     pub fn forget(&self) -> Result<bool> {
-        let _ = fs::remove_file(self.path.with_extension("lock"));
+        for extension in ["lock", "challenge"] {
+            let _ = fs::remove_file(self.path.with_extension(extension));
+        }
         match fs::remove_file(&self.path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
             removed => removed.map(|()| true).cannot(format!("remove {}", self.path.display())),
@@ -137,6 +139,23 @@ impl Store {
     pub(super) async fn save(&self, login: &Login) -> Result<()> {
         let json = serde_json::to_vec_pretty(login).cannot("write a login")?;
         self.off_thread(move |path| replace(&path, &json, Durability::Synced)).await
+    }
+
+    /// How the server last refused a request for want of a login.
+    pub(super) async fn challenge(&self, server: &Url) -> Option<String> {
+        let read = self.off_thread(|path| read_text(&path.with_extension("challenge")));
+        Some(read.await.ok()??.strip_prefix(&digest(server))?.trim().into())
+    }
+
+    pub(super) async fn save_challenge(&self, server: &Url, challenge: String) -> Result<()> {
+        if self.challenge(server).await.as_ref() == Some(&challenge) {
+            return Ok(());
+        }
+        let text = format!("{} {challenge}\n", digest(server));
+        let save = move |path: PathBuf| {
+            replace(&path.with_extension("challenge"), text.as_bytes(), Durability::Synced)
+        };
+        self.off_thread(save).await
     }
 
     /// Keeps out every other link and process, since a refresh token may work only once.

@@ -13,6 +13,7 @@ use super::send;
 use super::session::Session;
 use super::streams::{Stream, is_event_stream};
 use crate::hub::Delivery;
+use crate::upstream::oauth::challenge;
 use crate::wire::{Charge, Failure, Frame, Incoming, Lines, Object, meta};
 
 const SESSION_ID: &str = "mcp-session-id";
@@ -178,7 +179,11 @@ impl Session {
                 Ok(response) if response.status().is_success() => return Ok(response),
                 Ok(response) if response.status() == StatusCode::UNAUTHORIZED && may_renew => {
                     may_renew = false;
-                    token = Some(self.credentials.renew(token).await?);
+                    let renewed = self.credentials.renew(token).await;
+                    if let Some(challenge) = challenge(&response).filter(|_| renewed.is_err()) {
+                        self.credentials.note_challenge(challenge).await;
+                    }
+                    token = Some(renewed?);
                 }
                 Ok(response) => return Err(self.refusal(response).await),
                 Err(error) => {

@@ -15,6 +15,8 @@ use crate::wire::{Code, Failure, Fault, Frame, Incoming, Object, RpcError};
 const MAX_ERROR_BODY: usize = 1 << 20;
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(5);
 const EXCERPT: usize = 300;
+pub const FORBIDDEN: &str =
+    "Check that your account or token may use it, and that it allows this host name.";
 
 pub enum Refusal {
     /// The server does not know the session, so it ran nothing.
@@ -74,11 +76,7 @@ impl Session {
         let what = self.describe(&response, &said);
         match status.as_u16() {
             401 => target.needs_login(&what).into(),
-            403 if !is_addressed => {
-                let hint = "Check that your account or token may use it, and that it allows this \
-                    host name.";
-                target.failure(Code::AuthRequired, &what, hint).into()
-            }
+            403 if !is_addressed => target.failure(Code::AuthRequired, &what, FORBIDDEN).into(),
             413 => target.failure(Code::TooLarge, &what, "Send less in one call.").into(),
             429 => {
                 let failure = target.failure(Code::RateLimited, &what, "Wait, then try again.");

@@ -10,6 +10,7 @@ use url::Url;
 
 use super::exchange::Outgoing;
 use super::headers::Mirrors;
+use super::refusal::FORBIDDEN;
 use super::target::{MAY_HAVE_RUN, Target};
 use crate::hub::Hub;
 use crate::router::{ChildId, Event};
@@ -186,7 +187,7 @@ impl Session {
 
     pub async fn fail(&self, request: u64, mut failure: Failure) {
         failure.message = self.credentials.mask(&failure.message);
-        if (failure.code == Code::BadReply || failure.hint == MAY_HAVE_RUN)
+        if (failure.code == Code::BadReply || [MAY_HAVE_RUN, FORBIDDEN].contains(&&*failure.hint))
             && self.state().awaited.get(&request) == Some(&Asked::Discover)
         {
             // Old servers turn the probe down in every way. An error makes the router shake hands.

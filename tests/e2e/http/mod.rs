@@ -76,11 +76,15 @@ impl Site {
     }
 
     /// A request as the stateless revision wants it.
-    fn stateless(&self, mut frame: Value) -> RequestBuilder {
+    fn stateless(&self, frame: Value) -> RequestBuilder {
+        self.stateless_at("/mcp", frame)
+    }
+
+    fn stateless_at(&self, path: &str, mut frame: Value) -> RequestBuilder {
         let meta = &mut frame["params"]["_meta"];
         meta["io.modelcontextprotocol/protocolVersion"] = STATELESS.into();
         meta["io.modelcontextprotocol/clientCapabilities"] = json!({});
-        let request = self.post("/mcp", &frame).header("mcp-protocol-version", STATELESS);
+        let request = self.post(path, &frame).header("mcp-protocol-version", STATELESS);
         let request = request.header("mcp-method", frame["method"].as_str().unwrap());
         frame["params"]["name"]
             .as_str()

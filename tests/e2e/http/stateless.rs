@@ -34,7 +34,7 @@ async fn headers_must_agree_with_the_body() {
 
 #[tokio::test]
 async fn marked_arguments_must_be_mirrored() {
-    let site = Site::new(OPEN);
+    let site = Site::new(&format!("{OPEN}[profiles.few]\nmode = 'search'\n"));
     let marked = |kind, name| json!({"type": kind, "x-mcp-header": name});
     let inner = json!({"type": "object", "properties": {"size": marked("integer", "Size")}});
     let properties = json!({"region": marked("string", "Region"), "inner": inner});
@@ -58,6 +58,9 @@ async fn marked_arguments_must_be_mirrored() {
         let request = header.iter().fold(request, |it, (name, value)| it.header(*name, *value));
         assert_eq!(status(request).await, expected, "{arguments} with {header:?}");
     }
+
+    let indirect = call(1, "call_tool", json!({"name": "a__m", "arguments": {"region": "eu"}}));
+    assert_eq!(status(site.stateless_at("/mcp/profiles/few", indirect)).await, 200);
 }
 
 #[tokio::test]

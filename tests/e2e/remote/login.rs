@@ -45,6 +45,18 @@ fn a_running_daemon_names_the_login_and_uses_it_at_once() {
 }
 
 #[test]
+fn a_server_that_guards_only_its_calls_is_logged_in_to_as_it_asked() {
+    let service = Service::start();
+    service.rules().guards_only_calls = true;
+    let scratch = Scratch::new(&far(&service.mock.url()));
+    let mut client = scratch.client();
+    echo_fails(&mut client, "before", "auth_required");
+    log_in(&mut scratch.command(&LOGIN)).success();
+    assert_eq!(service.requests_to("/authorize")[0].field("scope"), "read");
+    echo(&mut client, "after");
+}
+
+#[test]
 fn a_headless_machine_takes_the_pasted_address() {
     let service = Service::start();
     let scratch = Scratch::new(&far(&service.mock.url()));

@@ -15,6 +15,7 @@ use crate::harness::{Output, Running, read_lossy};
 pub struct Rules {
     pub refuses_registration: bool,
     pub denies: bool,
+    pub guards_only_calls: bool,
     /// The status of the token endpoint when it is asked to refresh, unless that works.
     pub refresh_fails_with: Option<u16>,
     pub token_life: Option<u64>,
@@ -79,7 +80,9 @@ impl Rules {
         let challenge =
             |more| format!("www-authenticate: Bearer resource_metadata=\"{metadata}\", {more}\r\n");
         let may_write = self.asked.as_ref().is_some_and(|it| it.field("scope").contains("write"));
-        if self.has_expired || given != format!("Bearer access-{}", self.issued) {
+        if self.guards_only_calls && request.method() != "tools/call" {
+            request.serve_stateless();
+        } else if self.has_expired || given != format!("Bearer access-{}", self.issued) {
             request.answer(401, &challenge("scope=\"read\""), "");
         } else if request.text() == "write" && !may_write {
             request.answer(403, &challenge("error=\"insufficient_scope\", scope=\"write\""), "");

@@ -32,9 +32,15 @@ fn a_session_is_opened_in_order_used_and_deleted() {
 #[test]
 fn the_probe_may_be_turned_down_in_any_way() {
     let not_initialized = r#"{"jsonrpc":"2.0","error":{"code":-32000,"message":"No"},"id":null}"#;
-    for (status, body) in
-        [(400, not_initialized), (422, "no"), (500, ""), (202, ""), (200, "<p>"), (0, "")]
-    {
+    for (status, body) in [
+        (400, not_initialized),
+        (403, ""),
+        (422, "no"),
+        (500, ""),
+        (202, ""),
+        (200, "<p>"),
+        (0, ""),
+    ] {
         let mock = Mock::start(move |request| match request.method() {
             "server/discover" if status == 0 => request.hang_up(),
             "server/discover" => request.answer(status, "", body),
