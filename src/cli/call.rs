@@ -42,6 +42,7 @@ pub fn run(home: &Home, mut args: Args) -> Outcome {
     }
     let given = Given::parse(&args.arguments).map_err(Error::WrongCall)?;
     let profile = args.profile.as_deref();
+    super::control::catch_up(home);
     let tool = output::spin("Finding the tool", |_| resolve(home, profile, &args.tool))?;
     let schema = &tool.definition["inputSchema"];
     let arguments = given.typed(schema).map_err(Error::WrongCall)?;
@@ -123,7 +124,12 @@ fn failure(tool: &str, result: &Value) -> Problem {
             message: format!("{tool} failed ({code}): {message}"),
             hint: fields["hint"].as_str().map(Into::into),
         },
-        _ => Problem::new(format!("{tool} failed: {text}"))
-            .hint(format!("`mcpvisor tools {tool}` shows its arguments.")),
+        _ => {
+            let words = ["argument", "param", "valid", "required", "missing"];
+            let is_about_arguments = words.iter().any(|word| text.to_lowercase().contains(word));
+            let hint =
+                is_about_arguments.then(|| format!("`mcpvisor tools {tool}` shows its arguments."));
+            Problem { message: format!("{tool} failed: {text}"), hint }
+        }
     }
 }

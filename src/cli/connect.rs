@@ -77,8 +77,10 @@ pub fn connect(home: &Home, args: Args) -> Outcome {
     if let Some(limit) = client.tool_limit().filter(|limit| survey.tools > *limit) {
         output::warn(format_args!(
             "{title} has a limit of {limit} tools, and gets {}. Hide some with `mcpvisor mcp \
-             configure`, or connect it with a --profile that has mode = \"search\".",
-            count(survey.tools, "tool")
+             configure`. Or add a table [profiles.search] with mode = \"search\" to {}, and connect \
+             it with --profile search.",
+            count(survey.tools, "tool"),
+            home.config().display()
         ));
     }
     if client == Client::Hermes && !args.per_server {

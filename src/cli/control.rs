@@ -26,3 +26,9 @@ pub fn stop(home: &Home) -> Outcome {
     output::done(if was_running { "The daemon has stopped" } else { "No daemon is running" });
     Ok(())
 }
+
+pub fn catch_up(home: &Home) {
+    if let Some(problem) = manage::catch_up(home) {
+        output::warn(format_args!("the last good config is still in use: {problem}"));
+    }
+}

@@ -41,6 +41,9 @@ pub fn status(home: &Home, format: Format) -> Outcome {
     }
     table.print();
     status.servers.iter().for_each(print_history);
+    if status.daemon.pid.is_none() || status.servers.iter().any(|it| it.last_error.is_some()) {
+        output::note("`mcpvisor doctor` tries every server, and says what to mend.");
+    }
     Ok(())
 }
 

@@ -23,6 +23,7 @@ pub struct Args {
 }
 
 pub fn run(home: &Home, args: Args) -> Outcome {
+    super::control::catch_up(home);
     let catalogue =
         output::spin("Reading the catalogue", |_| Catalogue::read(home, args.profile.as_deref()))?;
     let query = args.query.join(" ");

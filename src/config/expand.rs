@@ -30,6 +30,20 @@ pub fn variables_in(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// The name in `${env:NAME}` or an unclosed `${NAME`, or in `$NAME` if that `is_known`.
+pub fn mistyped_variable(text: &str, is_known: impl Fn(&str) -> bool) -> Option<&str> {
+    text.match_indices('$').find_map(|(at, _)| {
+        let (before, after) = (&text[..at], &text[at + 1..]);
+        let braced = after.strip_prefix('{');
+        if before.ends_with('$') || braced.is_some_and(|it| variable(it).is_some()) {
+            return None;
+        }
+        let rest = braced.map_or(after, |it| it.strip_prefix("env:").unwrap_or(it));
+        let name = rest.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').next()?;
+        (is_variable_name(name) && (braced.is_some() || is_known(name))).then_some(name)
+    })
+}
+
 /// Replaces a leading `~` that stands alone or before a `/`.
 pub fn expand_home(text: &str, user_home: &Path) -> String {
     match text.strip_prefix('~') {

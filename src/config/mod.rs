@@ -14,7 +14,7 @@ mod tests;
 mod types;
 pub mod units;
 
-pub use expand::{Unset, expand, expand_home, variables_in};
+pub use expand::{Unset, expand, expand_home, mistyped_variable, variables_in};
 pub use parse::check_name;
 pub use secrets::Secrets;
 pub use settings::Settings;

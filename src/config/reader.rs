@@ -61,6 +61,9 @@ impl<'a> Field<'a> {
             return Ok(Table(members));
         };
         let hint = match nearest(stranger.key, known.iter().copied()).first() {
+            Some(&"enabled") if stranger.key == "disabled" => {
+                "Write `enabled = false` to disable a server.".into()
+            }
             Some(near) => format!("Did you mean `{near}`?"),
             None => format!("The keys here are: {}.", known.join(", ")),
         };

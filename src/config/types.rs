@@ -30,8 +30,8 @@ impl Config {
 
     pub fn profile(&self, name: &str) -> Result<&Profile> {
         let names = self.profiles.keys().map(String::as_str);
-        let fix = "Profiles are the [profiles.NAME] tables of the config.";
-        self.profiles.get(name).ok_or_else(|| unknown("profile", name, names, fix))
+        let fix = format!("Add a table [profiles.{}] to the config.", name.escape_debug());
+        self.profiles.get(name).ok_or_else(|| unknown("profile", name, names, &fix))
     }
 }
 

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::add::missing_variables;
 use super::packages::Floating;
+use super::slips::{idle_patterns, stale_entries, unexpanded};
 use crate::client::Control;
 use crate::config::edit::holds_literal_secret;
 use crate::config::{Server, Settings};
@@ -25,7 +26,7 @@ pub enum Level {
 #[derive(Debug, Serialize)]
 pub struct Finding {
     pub level: Level,
-    /// `config`, `permissions`, `daemon`, or a server's name.
+    /// `config`, `permissions`, `daemon`, a server's name, or a client's.
     pub subject: String,
     pub message: String,
     pub hint: Option<String>,
@@ -77,6 +78,9 @@ pub fn examine(home: &Home) -> Vec<Finding> {
             Findings::about(&it.name, |findings| server(findings, home, &settings, it))
         };
         all.extend(super::in_parallel(&settings.config.servers, look).into_iter().flatten());
+    }
+    for (client, problem) in stale_entries(home, &settings.config) {
+        all.extend(Findings::about(&client.id(), |findings| findings.add(Level::Warning, problem)));
     }
     all
 }
@@ -141,6 +145,10 @@ fn server(findings: &mut Findings, home: &Home, settings: &Settings, server: &Se
             Ok(checked) => {
                 let tools = count(checked.tools.len(), "tool");
                 findings.ok(format!("{tools}, protocol {}", checked.protocol));
+                let offered: Vec<_> = checked.offered.into_iter().map(|it| it.name).collect();
+                idle_patterns(server, &offered)
+                    .into_iter()
+                    .for_each(|it| findings.add(Level::Warning, it));
                 for it in checked.withheld {
                     let message = format!("the tool {} is withheld: {}", it.tool, it.reason);
                     findings.warn(message, "`mcpvisor status` shows it until that is mended.");
@@ -152,10 +160,12 @@ fn server(findings: &mut Findings, home: &Home, settings: &Settings, server: &Se
             }
         }
     }
-    if holds_literal_secret(server) {
+    let unexpanded = unexpanded(server, settings);
+    if unexpanded.is_empty() && holds_literal_secret(server) {
         let fix = format!("Move it to {}, and write ${{NAME}} in its place.", secrets.display());
         findings.warn("the config seems to hold a secret", fix);
     }
+    unexpanded.into_iter().for_each(|it| findings.add(Level::Warning, it));
     if let Some(floating) = Floating::find(&server.transport) {
         let message = format!("{}@latest may run new code at any start", floating.package);
         findings.warn(message, "Write a version in place of `latest`.");

@@ -9,6 +9,7 @@ pub mod import;
 pub mod logs;
 pub mod packages;
 pub mod servers;
+pub mod slips;
 pub mod tools;
 
 use crate::client::Control;
@@ -37,6 +38,11 @@ pub fn reload(home: &Home) -> Result<bool> {
         Some(mut control) => control.ask::<()>(Command::Reload).map(|()| true),
         None => Settings::load(home).map(|_| false),
     }
+}
+
+/// Has a running daemon follow files that were saved a moment ago. Returns why it cannot.
+pub fn catch_up(home: &Home) -> Option<Problem> {
+    Control::connect(home).ok()??.ask::<()>(Command::Reload).err()
 }
 
 /// Whether a daemon ran. It and its children are gone when this returns.

@@ -1,10 +1,12 @@
 //! The catalogue as a person asks for it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use super::slips::offered_tools;
 use crate::catalogue::search::Index;
 use crate::client::Control;
-use crate::config::Settings;
+use crate::config::{Config, Server, Settings};
 use crate::control::{Command, Status};
 use crate::home::Home;
 use crate::problem::{Problem, Result, nearest};
@@ -78,12 +80,32 @@ pub fn resolve(home: &Home, profile: Option<&str>, name: &str) -> Result<ToolInf
     }
     let catalogue = Catalogue::read(home, profile)?;
     catalogue.find(name)?.cloned().ok_or_else(|| {
-        let near = nearest(name, catalogue.tools.iter().map(|tool| tool.name.as_str()));
-        Problem::new(format!("there is no tool named {name:?}")).hint(match near[..] {
-            [] => "`mcpvisor tools` shows them all.".into(),
-            _ => format!("Did you mean {}?", near.join(" or ")),
-        })
+        let hint = why_missing(home, &config, &catalogue, name);
+        Problem::new(format!("there is no tool named {name:?}")).hint(hint)
     })
+}
+
+fn why_missing(home: &Home, config: &Config, catalogue: &Catalogue, name: &str) -> String {
+    let hides = |server: &&Arc<Server>| {
+        let own = name.strip_prefix(&format!("{}__", server.prefix)).unwrap_or(name);
+        let offers = |tools: Vec<String>| tools.iter().any(|it| it == own);
+        !server.tools.allows(own) && offered_tools(home, &server.name).is_some_and(offers)
+    };
+    if let Some(Server { name, .. }) = config.servers.iter().find(hides).map(|it| &**it) {
+        return format!(
+            "The filter of {name} hides it; `mcpvisor mcp configure {name}` changes that."
+        );
+    }
+    let near = nearest(name, catalogue.tools.iter().map(|tool| tool.name.as_str()));
+    let advice = match near[..] {
+        [] => "`mcpvisor tools` shows them all.".into(),
+        _ => format!("Did you mean {}?", near.join(" or ")),
+    };
+    let broken: Vec<_> = catalogue.unseen.iter().map(|server| server.name.as_str()).collect();
+    match broken[..] {
+        [] => advice,
+        _ => format!("{advice} {} did not start; `mcpvisor doctor` says why.", broken.join(", ")),
+    }
 }
 
 pub fn description(tool: &ToolInfo) -> &str {

@@ -195,6 +195,13 @@ impl Router {
         Some(Disposal::Fail(failure))
     }
 
+    /// The servers whose tools are missing from a view because they have never started.
+    pub(super) fn never_started(&self, view: &View) -> Vec<&str> {
+        let broken =
+            self.discovery.unknown.iter().filter(|(_, it)| it.is_unseen && it.failure.is_some());
+        broken.map(|(name, _)| &**name).filter(|name| self.catalogue.covers(view, name)).collect()
+    }
+
     /// A new client or a list request gives the servers that were given up on one more try.
     pub(super) fn retry_discovery(&mut self, view: &View) {
         for (name, unknown) in &mut self.discovery.unknown {

@@ -50,6 +50,12 @@ impl Router {
     fn response(&mut self, id: InstanceId, request: Option<Id>, outcome: Outcome) {
         let Some(instance) = self.instances.get_mut(&id) else { return };
         let Some(child) = &mut instance.child else { return };
+        if outcome.is_ok()
+            && std::mem::take(&mut instance.needs_login)
+            && let Some(supervised) = self.servers.get_mut(&instance.server.name)
+        {
+            supervised.history.last_error = None;
+        }
         let number = request.as_ref().and_then(Id::number).unwrap_or_default();
         if instance.sent.contains(&number) {
             let revision = child.revision;
@@ -102,6 +108,7 @@ impl Router {
             return;
         };
         if instance.sent.contains(&request) {
+            instance.needs_login |= failure.code == Code::AuthRequired;
             let name = instance.server.name.clone();
             if let Some(history) = self.history(&name) {
                 history.last_error = Some(failure.for_status());

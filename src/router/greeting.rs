@@ -40,8 +40,16 @@ impl Router {
         if waits {
             return Ok(Disposal::Defer);
         }
-        if let Some(instructions) = self.catalogue.instructions(view) {
-            result["instructions"] = instructions.into();
+        let broken = self.never_started(view).join(", ");
+        let notice = format!(
+            "These servers could not be started, so their tools are missing: {broken}. \
+             The user can run `mcpvisor doctor` to learn why."
+        );
+        let notice = Some(notice).filter(|_| !broken.is_empty());
+        let instructions: Vec<_> =
+            notice.into_iter().chain(self.catalogue.instructions(view)).collect();
+        if !instructions.is_empty() {
+            result["instructions"] = instructions.join("\n\n").into();
         }
         Ok(Disposal::Answer(Object::of(&result)))
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::child::Child;
+use super::exits::exit_failure;
 use super::servers::{Owner, removed};
 use super::subscriptions::Subscriber;
 use super::{Action, CallId, ChildId, Ending, InstanceId, Router, Ticket, Timer};
@@ -32,6 +33,8 @@ pub struct Instance {
     pub subscribers_changed: bool,
     /// Commands that wait for fresh lists.
     pub checks: Vec<Ticket>,
+    /// Its server has refused the login, and has answered nothing since.
+    pub needs_login: bool,
     /// Its next start counts as a restart.
     is_interrupted: bool,
     wake_at: Option<Instant>,
@@ -51,6 +54,7 @@ impl Instance {
             subscribers: BTreeMap::new(),
             subscribers_changed: false,
             checks: Vec::new(),
+            needs_login: false,
             is_interrupted: false,
             wake_at: None,
         }
@@ -302,7 +306,10 @@ impl Router {
             _ if child.is_dismissed => {}
             Ending::Exited { .. } if child.died_of_probe() && !self.is_draining => {
                 history.doubts_era = true;
-                self.log(&name, "ended after server/discover; starting it again with initialize");
+                self.log(
+                    &name,
+                    "ended before it answered; starting it again with the older handshake",
+                );
             }
             Ending::Exited { cause, stderr } => {
                 let failure = exit_failure(&name, was_starting, &cause, &stderr);
@@ -330,6 +337,7 @@ impl Router {
         let (name, was_starting) = (instance.server.name.clone(), instance.life.is_starting());
         let is_common = instance.owner == Owner::Everyone;
         instance.life.failed(self.now, failure.clone(), self.jitter.f64());
+        instance.needs_login = failure.code == Code::AuthRequired;
         instance.is_interrupted = true;
         let wait = instance.life.wait(self.now);
         if let Some(wait) = wait {
@@ -401,26 +409,4 @@ impl Router {
         self.note(&name, "its session expired; any state that it kept for it is lost");
         self.dismiss(id, true, &failure);
     }
-}
-
-fn exit_failure(name: &str, was_starting: bool, cause: &str, stderr: &[String]) -> Failure {
-    let last_lines = &stderr[stderr.len().saturating_sub(10)..];
-    let said = if last_lines.is_empty() {
-        String::new()
-    } else {
-        format!(". Its last output:\n{}", last_lines.join("\n"))
-    };
-    if was_starting {
-        let hint =
-            format!("Check its command and settings; `mcpvisor mcp test {name}` tries it again.");
-        return Failure::new(
-            Code::StartFailed,
-            format!("server {name} {cause} while starting{said}"),
-            hint,
-        );
-    }
-    let hint = format!(
-        "The call may have run, and was not sent again. The next call restarts the server; see `mcpvisor logs {name}`."
-    );
-    Failure::new(Code::Crashed, format!("server {name} {cause}{said}"), hint)
 }

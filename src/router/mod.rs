@@ -11,6 +11,7 @@ mod clients;
 mod detours;
 mod discovery;
 mod events;
+mod exits;
 mod from_child;
 mod from_client;
 mod greeting;

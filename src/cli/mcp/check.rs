@@ -10,7 +10,7 @@ use crate::cli::table::{Cell, Table};
 use crate::cli::{Error, Outcome, prompt};
 use crate::config::{Filter, Settings};
 use crate::home::Home;
-use crate::manage::{self, servers, tools};
+use crate::manage::{self, servers, slips, tools};
 use crate::problem::{Problem, Result};
 use crate::router::{Checked, OfferedTool};
 
@@ -145,6 +145,10 @@ pub fn configure(home: &Home, args: ConfigureArgs) -> Outcome {
     };
     let hidden = if exclude.is_empty() { "" } else { ", except " };
     output::done(format_args!("{name} now shows {shown}{hidden}{}", exclude.join(", ")));
+    if let Some(offered) = slips::offered_tools(home, &name) {
+        let server = Settings::load(home)?.config.server(&name)?.clone();
+        slips::idle_patterns(&server, &offered).iter().for_each(output::warn);
+    }
     Ok(())
 }
 

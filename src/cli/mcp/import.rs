@@ -51,6 +51,7 @@ pub fn run(home: &Home, args: Args) -> Outcome {
         output::json(&report)?;
     } else if saved.is_empty() {
         output::line(match (plan.items.len(), plan.drafts.len()) {
+            (0, _) if !plan.unreadable.is_empty() => "Mend the above, and run this again.".into(),
             (0, _) => "No client's config with servers was found. You can name a file.".into(),
             (_, 0) => "There is nothing new to import.".into(),
             (_, new) => format!("{} would be imported.", count(new, "server")),

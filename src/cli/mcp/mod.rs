@@ -119,7 +119,9 @@ fn list(home: &Home, format: Format) -> Outcome {
     }
     table.print();
     if servers.iter().any(|server| server.state == State::Stopped) {
-        output::note("A stopped server starts when one of its tools is called.");
+        output::note(
+            "A stopped server starts when one of its tools is called; `mcpvisor doctor` tries them all.",
+        );
     }
     Ok(())
 }

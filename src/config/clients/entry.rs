@@ -31,13 +31,18 @@ pub struct Input {
 
 /// Whether an entry starts mcpvisor on this machine, directly or through a shell.
 pub fn runs_mcpvisor(entry: &Value) -> bool {
-    let words = Fields::of(entry).and_then(|mut it| it.command_line().ok()).unwrap_or_default();
+    let words = command_line(entry);
     let Some(command) = words.first().map(|it| program(it)) else { return false };
     let pieces: Vec<_> = words.iter().flat_map(|word| word.split([' ', '"', '\''])).collect();
     let pieces: Vec<_> = pieces.into_iter().filter(|it| !it.is_empty()).map(program).collect();
     let is_elsewhere = matches!(command, "ssh" | "docker" | "podman");
     command == "mcpvisor"
         || (!is_elsewhere && pieces.windows(2).any(|it| it == ["mcpvisor", "stdio"]))
+}
+
+/// Its command and arguments, or nothing if it has none that can be read.
+pub fn command_line(entry: &Value) -> Vec<String> {
+    Fields::of(entry).and_then(|mut it| it.command_line().ok()).unwrap_or_default()
 }
 
 /// An entry's keys. Reading one takes it out, so whatever is left can be reported.

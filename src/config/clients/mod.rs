@@ -12,7 +12,7 @@ mod yaml;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-pub use entry::{Imported, Input, runs_mcpvisor};
+pub use entry::{Imported, Input, command_line, runs_mcpvisor};
 pub use file::{ClientFile, Entry};
 use serde::Serialize;
 use serde_json::{Value, json};

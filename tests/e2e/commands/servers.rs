@@ -115,6 +115,58 @@ fn doctor_sees_what_the_daemon_sees_and_says_what_to_do() {
 }
 
 #[test]
+fn slips_that_leave_the_config_valid_are_named_with_their_fix() {
+    let variables =
+        "env = { A_KEY = '${env:ONE}', B = '$TWO', C = '${THREE', D = '$5 $${X} $HOME' }\n";
+    let scratch = Scratch::new(&(child_server("kid", &["--tools=echo,pid"]) + variables));
+    scratch.write_secrets("TWO=value");
+    scratch.run(&["connect", "hermes", "--per-server"]).success();
+    scratch.run(&["connect", "cursor"]).success();
+    let cursor = read_lossy(&scratch.path(".cursor/mcp.json"));
+    write(&scratch, ".cursor/mcp.json", cursor.replace(BINARY, "/moved/mcpvisor"));
+    scratch.run(&["mcp", "test", "kid"]).success();
+    scratch.stop_daemon();
+    let configured = scratch.run(&["mcp", "configure", "kid", "--include", "ecko"]).success();
+    assert_contains(&configured.stderr, "Did you mean \"echo\"?");
+    assert_contains(&scratch.run(&["call", "echo"]).exits(1).stderr, "The filter of kid hides it");
+
+    scratch.write_config(&scratch.read_config().replace("servers.kid", "servers.renamed"));
+    let report = scratch.run(&["doctor"]).success().stdout;
+    for part in [
+        "as ${ONE}",
+        "as ${TWO}",
+        "as ${THREE}",
+        "\"ecko\" matches no tool",
+        "no /moved/mcpvisor",
+        "no server named \"kid\"",
+        "6 warnings",
+    ] {
+        assert_contains(&report, part);
+    }
+}
+
+#[test]
+fn a_server_that_never_started_is_named_to_agents_and_to_call() {
+    let scratch = Scratch::new(&(child_server("good", &[]) + &child_server("bad", &["--exit=1"])));
+    assert_contains(&scratch.run(&["call", "forecast"]).exits(1).stderr, "bad did not start");
+    let hello = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}"#;
+    let greet = |args: &[&str]| run(&mut scratch.command(args), hello).success().stdout;
+    assert_contains(&greet(&["stdio"]), "their tools are missing: bad.");
+    assert!(!greet(&["stdio", "--server", "good"]).contains("missing"));
+}
+
+#[test]
+fn call_follows_the_files_as_they_are_now_or_says_that_it_cannot() {
+    let scratch = Scratch::new(&(child_server("kid", &[]) + "env.K = '${K:-none}'\n"));
+    let call = || scratch.run(&["call", "env", "name=K"]).success();
+    assert_eq!(call().stdout, "none\n");
+    scratch.write_secrets("K=new");
+    assert_eq!(call().stdout, "new\n");
+    scratch.write_config(&(scratch.read_config() + "disabled = true"));
+    assert_contains(&call().stderr, "Write `enabled = false`");
+}
+
+#[test]
 fn logs_follow_without_secrets_or_escapes() {
     let scratch = Scratch::new(&(child_server("kid", &[]) + "env.TOKEN = 'hush-1234'\n"));
     let shown = scratch.path("shown");

@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use mcpvisor::for_tests::State;
 use serde_json::json;
 
 use super::mock::{Mock, visit};
@@ -132,8 +133,11 @@ fn an_expired_login_keeps_the_tools_and_names_the_cure() {
     service.rules().has_expired = true;
     service.rules().refresh_fails_with = Some(503);
     echo_fails(&mut client, "outage", "auth_required");
+    assert_eq!(scratch.server("far").state, State::Failed);
     service.rules().refresh_fails_with = None;
     echo(&mut client, "the login has outlived the outage");
+    let mended = scratch.server("far");
+    assert_eq!((mended.state, mended.last_error), (State::Running, None));
 
     service.rules().has_expired = true;
     service.rules().refresh_fails_with = Some(400);
