@@ -19,6 +19,11 @@ pub fn status(home: &Home, format: Format) -> Outcome {
         return Ok(output::json(&status)?);
     }
     print_daemon(&status.daemon);
+    if status.daemon.pid.is_none() && crate::systemd::serves_another_home(home) {
+        output::note(
+            "The system service has a daemon of its own: `sudo -Hu mcpvisor mcpvisor status`.",
+        );
+    }
     if status.servers.is_empty() {
         return Ok(());
     }

@@ -51,7 +51,7 @@ impl Router {
         let Some(instance) = self.instances.get_mut(&id) else { return };
         let Some(child) = &mut instance.child else { return };
         if outcome.is_ok()
-            && std::mem::take(&mut instance.needs_login)
+            && std::mem::take(&mut instance.is_cut_off)
             && let Some(supervised) = self.servers.get_mut(&instance.server.name)
         {
             supervised.history.last_error = None;
@@ -108,8 +108,12 @@ impl Router {
             return;
         };
         if instance.sent.contains(&request) {
-            instance.needs_login |= failure.code == Code::AuthRequired;
             let name = instance.server.name.clone();
+            if matches!(failure.code, Code::AuthRequired | Code::Unreachable)
+                && !std::mem::replace(&mut instance.is_cut_off, true)
+            {
+                self.note(&name, &failure.message);
+            }
             if let Some(history) = self.history(&name) {
                 history.last_error = Some(failure.for_status());
             }

@@ -33,8 +33,8 @@ pub struct Instance {
     pub subscribers_changed: bool,
     /// Commands that wait for fresh lists.
     pub checks: Vec<Ticket>,
-    /// Its server has refused the login, and has answered nothing since.
-    pub needs_login: bool,
+    /// Its server was out of reach or refused the login, and has answered nothing since.
+    pub is_cut_off: bool,
     /// Its next start counts as a restart.
     is_interrupted: bool,
     wake_at: Option<Instant>,
@@ -54,7 +54,7 @@ impl Instance {
             subscribers: BTreeMap::new(),
             subscribers_changed: false,
             checks: Vec::new(),
-            needs_login: false,
+            is_cut_off: false,
             is_interrupted: false,
             wake_at: None,
         }
@@ -337,7 +337,7 @@ impl Router {
         let (name, was_starting) = (instance.server.name.clone(), instance.life.is_starting());
         let is_common = instance.owner == Owner::Everyone;
         instance.life.failed(self.now, failure.clone(), self.jitter.f64());
-        instance.needs_login = failure.code == Code::AuthRequired;
+        instance.is_cut_off = failure.code == Code::AuthRequired;
         instance.is_interrupted = true;
         let wait = instance.life.wait(self.now);
         if let Some(wait) = wait {

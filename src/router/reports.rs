@@ -162,8 +162,8 @@ impl Router {
         if let Some(instance) = by_activity.into_iter().find_map(in_state) {
             let life = &instance.life;
             if server.enabled || instance.child.is_some() {
-                let is_refused = instance.needs_login && life.is_running();
-                status.state = if is_refused { State::Failed } else { life.state(now) };
+                let is_down = instance.is_cut_off && life.is_running();
+                status.state = if is_down { State::Failed } else { life.state(now) };
             }
             status.pid = instance.child.as_ref().and_then(|child| child.pid);
             status.uptime_seconds =

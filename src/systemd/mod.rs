@@ -6,4 +6,4 @@ mod units;
 
 pub use notify::{report, stderr_is_journal};
 pub use service::{install, is_lingering, uninstall};
-pub use units::installed;
+pub use units::{installed, serves_another_home};

@@ -35,10 +35,19 @@ pub fn installed(home: &Home) -> Option<Installed> {
     if socket_files(&name).iter().any(|unit| file(home, unit).exists()) {
         return Some(Installed::User { name });
     }
-    let read = |unit: &String| read_text(&Path::new(SYSTEM_UNITS).join(unit)).ok()?;
-    let unit = socket_files("mcpvisor").iter().find_map(read)?;
+    let unit = system_socket_unit()?;
     let mut sockets = unit.lines().filter_map(|line| line.trim().strip_prefix("ListenStream="));
     sockets.any(|socket| Path::new(socket) == home.socket()).then_some(Installed::System)
+}
+
+/// Whether the machine has the system service, and that serves another home than this.
+pub fn serves_another_home(home: &Home) -> bool {
+    system_socket_unit().is_some() && installed(home).is_none()
+}
+
+fn system_socket_unit() -> Option<String> {
+    let read = |unit: &String| read_text(&Path::new(SYSTEM_UNITS).join(unit)).ok()?;
+    socket_files("mcpvisor").iter().find_map(read)
 }
 
 /// A socket unit, and the link that enables one. A package's unit counts only through that link.

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use mcpvisor::for_tests::State;
 use serde_json::json;
 
 use super::mock::{Mock, Request};
@@ -88,7 +89,10 @@ fn a_call_that_may_have_run_is_not_sent_again() {
     for text in ["dropped", "cut", "gateway", "moved"] {
         echo_fails(&mut client, text, "unreachable");
     }
+    assert_eq!(scratch.server("far").state, State::Failed);
     echo(&mut client, "fine");
+    let back = scratch.server("far");
+    assert_eq!((back.state, back.last_error, back.events.len()), (State::Running, None, 1));
     assert_eq!((mock.seen("tools/call").len(), mock.seen("initialize").len()), (5, 1));
 }
 
