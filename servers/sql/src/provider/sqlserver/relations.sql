@@ -14,7 +14,7 @@ SELECT
     END),
     c.is_nullable,
     CASE WHEN c.is_identity = 1 THEN 'identity' ELSE OBJECT_DEFINITION(c.default_object_id) END,
-    CASE WHEN c.is_computed = 1 THEN COALESCE(k.definition, '') END
+    CASE WHEN c.is_computed = 1 THEN COALESCE(k.[definition], '') END
 FROM sys.all_objects AS o
 INNER JOIN sys.schemas AS s ON s.schema_id = o.schema_id
 INNER JOIN sys.all_columns AS c ON c.object_id = o.object_id

@@ -3,7 +3,7 @@ CREATE SEQUENCE counter;
 CREATE FUNCTION double(int) RETURNS int LANGUAGE sql STABLE AS 'SELECT $1 * 2';
 CREATE FUNCTION peek() RETURNS text LANGUAGE sql STABLE AS 'SELECT max(email) FROM people';
 CREATE FUNCTION meddle(int, int) RETURNS int LANGUAGE sql AS 'SELECT pg_advisory_lock(1); SELECT 1';
-CREATE OPERATOR ### (LEFTARG = int, RIGHTARG = int, FUNCTION = meddle);
+CREATE OPERATOR ### (LEFTARG = int, RIGHTARG = int, FUNCTION = meddle); -- noqa: LXR,PRS
 CREATE AGGREGATE meddling_sum(int) (SFUNC = meddle, STYPE = int);
 CREATE VIEW locking AS SELECT pg_advisory_lock(1)::text AS locked;
 CREATE VIEW over_locking AS SELECT * FROM locking;
