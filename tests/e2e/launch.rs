@@ -47,11 +47,12 @@ fn a_daemon_started_on_demand_owes_nothing_to_its_shim() {
     let daemon = scratch.daemon_pid().unwrap();
     let read = |name: &str| fs::read_to_string(format!("/proc/{daemon}/{name}")).unwrap();
 
-    let stat = read("stat");
-    let fields: Vec<_> = stat.rsplit_once(") ").unwrap().1.split(' ').collect();
-    let own_session = rustix::process::getsid(None).unwrap().as_raw_nonzero().to_string();
+    let stat = |text: String| {
+        Vec::from_iter(text.rsplit_once(") ").unwrap().1.split(' ').map(String::from))
+    };
+    let (fields, own) = (stat(read("stat")), stat(fs::read_to_string("/proc/self/stat").unwrap()));
     assert_ne!(fields[1], client.pid().to_string(), "the shim is its parent");
-    assert!(fields[3] != own_session && fields[3] != daemon.to_string());
+    assert!(fields[3] != own[3] && fields[3] != daemon.to_string());
     assert_eq!(fs::read_link(format!("/proc/{daemon}/cwd")).unwrap().as_os_str(), "/");
     let environment = read("environ");
     let names: BTreeSet<_> =
