@@ -22,7 +22,6 @@ pub struct Listening {
     pub again_at: Option<Instant>,
     opened: Option<Instant>,
     pause: Duration,
-    has_missed_news: bool,
 }
 
 impl Router {
@@ -110,12 +109,10 @@ impl Router {
         listening.pause = pause.clamp(FIRST_PAUSE, LONGEST_PAUSE);
         let asked = retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER);
         listening.again_at = Some(now + listening.pause.mul_f64(jitter).max(asked));
-        listening.has_missed_news = true;
     }
 
+    /// What changed before this moment was announced to nobody, even since the first lists.
     pub(super) fn listen_acknowledged(&mut self, id: InstanceId) {
-        if self.child_mut(id).is_some_and(|it| std::mem::take(&mut it.listening.has_missed_news)) {
-            ANNOUNCED.into_iter().for_each(|kind| self.want_list(id, kind));
-        }
+        ANNOUNCED.into_iter().for_each(|kind| self.want_list(id, kind));
     }
 }

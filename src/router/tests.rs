@@ -412,6 +412,9 @@ fn a_childs_listen_is_reopened_after_growing_pauses_however_it_ends() {
     bench.holds_lists = true;
     bench.ask(OLD, "resources/subscribe", json!({"uri": "new://r"}));
     let mut listen = bench.received("new");
+    bench.pass(1);
+    bench.child_says("new", json!({"method": "notifications/subscriptions/acknowledged"}));
+    bench.answer("new", "tools/list", json!({"tools": []}));
     for (round, pause) in [2, 4, 8, 16, 32, 60, 60].into_iter().enumerate() {
         let id = &listen["id"];
         let ending = match round % 3 {
