@@ -3,7 +3,6 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::Command;
 
 /// Where closing descriptors one by one gives up.
@@ -50,19 +49,4 @@ pub fn close_on_exec_from(first: i32) {
         // SAFETY: as above; a descriptor that is not open is an error and no more.
         unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
-}
-
-/// The binary that is now where this one was started from: after an upgrade, the new one.
-#[cfg(all(target_os = "linux", not(feature = "portable")))]
-pub fn installed_binary() -> io::Result<PathBuf> {
-    use std::os::unix::ffi::OsStrExt;
-    let own = std::env::current_exe()?;
-    let path = own.as_os_str().as_bytes();
-    let path = std::ffi::OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path));
-    Ok(Some(PathBuf::from(path)).filter(|path| path.exists()).unwrap_or("/proc/self/exe".into()))
-}
-
-#[cfg(any(not(target_os = "linux"), feature = "portable"))]
-pub fn installed_binary() -> io::Result<PathBuf> {
-    std::env::current_exe()
 }

@@ -9,7 +9,7 @@ use crate::config::Settings;
 use crate::control;
 use crate::files::{Durability, replace};
 use crate::home::Home;
-use crate::os::detach::installed_binary;
+use crate::os::process::installed_binary;
 use crate::problem::{Context, Problem, Result};
 
 /// Writes, enables and starts the units, and returns the service's name. Safe to repeat.

@@ -7,6 +7,11 @@ mod system;
 #[path = "portable.rs"]
 mod system;
 
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
 use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
 
 use system::Table;
@@ -14,6 +19,18 @@ pub use system::{adopt_orphans, own_executable, set_name};
 
 /// What `ps` and `top` call a keeper.
 pub const KEEPER_NAME: &str = "mcpvisor-keeper";
+
+/// The binary that is now where this one was started from: after an upgrade, the new one.
+pub fn installed_binary() -> io::Result<PathBuf> {
+    Some(start_path()?).filter(|path| path.exists()).map_or_else(own_executable, Ok)
+}
+
+fn start_path() -> io::Result<PathBuf> {
+    let own = std::env::current_exe()?;
+    let path = own.as_os_str().as_bytes();
+    // How Linux marks a file that has been replaced.
+    Ok(OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into())
+}
 
 /// The bytes that each server holds with all its descendants, or `None` for one that is gone.
 pub fn tree_memory(pids: &[u32]) -> Vec<Option<u64>> {

@@ -4,8 +4,9 @@ use std::io;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+/// Nothing names the running program itself, so after an upgrade this is the new one.
 pub fn own_executable() -> io::Result<PathBuf> {
-    std::env::current_exe()
+    super::start_path()
 }
 
 pub fn adopt_orphans() -> io::Result<()> {
