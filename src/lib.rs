@@ -33,8 +33,8 @@ pub use cli::main;
 pub mod for_tests {
     pub use crate::cli::Cli;
     pub use crate::client::{Control, lock_holder, open};
-    pub use crate::config::Config;
     pub use crate::config::clients::{Client as Agent, ClientFile};
+    pub use crate::config::{Builtin, Config};
     pub use crate::control::{Command as ControlCommand, Status};
     pub use crate::files::{Durability, replace};
     pub use crate::home::Home;

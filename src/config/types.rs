@@ -116,6 +116,24 @@ impl Builtin {
             Self::Store => "store",
         }
     }
+
+    /// The settings that it takes from its environment.
+    pub fn variables(self) -> &'static [&'static str] {
+        match self {
+            Self::System => &[],
+            Self::Sql => &[
+                "MCPSQL_PROVIDER",
+                "MCPSQL_CONNECTION_STRING",
+                "MCPSQL_MAX_ROWS",
+                "MCPSQL_COMMAND_TIMEOUT",
+                "MCPSQL_LOG_LEVEL",
+                "MCPSQL_ALLOW",
+                "MCPSQL_MASK",
+            ],
+            Self::Reasoning => &["MCPREASONING_PATH", "DATABASE_URL"],
+            Self::Store => &["MCPSTORE_PATH"],
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

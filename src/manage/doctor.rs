@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::add::missing_variables;
 use super::packages::Floating;
-use super::slips::{idle_patterns, stale_entries, unexpanded};
+use super::slips::{built_in_settings, idle_patterns, stale_entries, unexpanded};
 use crate::client::Control;
 use crate::config::edit::holds_literal_secret;
 use crate::config::{Server, Settings};
@@ -165,7 +165,8 @@ fn server(findings: &mut Findings, home: &Home, settings: &Settings, server: &Se
         let fix = format!("Move it to {}, and write ${{NAME}} in its place.", secrets.display());
         findings.warn("the config seems to hold a secret", fix);
     }
-    unexpanded.into_iter().for_each(|it| findings.add(Level::Warning, it));
+    let slips = unexpanded.into_iter().chain(built_in_settings(server));
+    slips.for_each(|it| findings.add(Level::Warning, it));
     if let Some(floating) = Floating::find(&server.transport) {
         let message = format!("{}@latest may run new code at any start", floating.package);
         findings.warn(message, "Write a version in place of `latest`.");

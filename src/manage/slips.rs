@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::catalogue::{Kind, disk};
 use crate::config::clients::{Client, ClientFile, command_line};
-use crate::config::{Config, Glob, Server, Settings, Transport, mistyped_variable};
+use crate::config::{Builtin, Config, Glob, Server, Settings, Transport, mistyped_variable};
 use crate::home::Home;
 use crate::problem::{Problem, nearest};
 use crate::wire::Object;
@@ -42,6 +42,31 @@ pub fn unexpanded(server: &Server, settings: &Settings) -> Vec<Problem> {
         Some(Problem::new(message).hint(format!("Write it as ${{{name}}}.")))
     };
     server.env.iter().chain(headers.into_iter().flatten()).filter_map(problem).collect()
+}
+
+/// Settings that a built-in server does not read, and the one that `sql` is of little use without.
+pub fn built_in_settings(server: &Server) -> Vec<Problem> {
+    let Transport::Builtin(kind) = server.transport else { return Vec::new() };
+    // Others, such as TZ or SSL_CERT_FILE, may be meant for a library.
+    let looks_like_a_setting = |key: &str| {
+        let key = key.to_uppercase();
+        key == "DATABASE_URL" || key.starts_with("MCP") && !key.starts_with("MCPVISOR_")
+    };
+    let (name, known) = (kind.as_str(), kind.variables());
+    let hint = match known {
+        [] => "It has no settings.".into(),
+        _ => format!("It reads {}.", known.join(", ")),
+    };
+    let keys = server.env.keys().map(String::as_str);
+    let mut found: Vec<_> = keys
+        .filter(|key| looks_like_a_setting(key) && !known.contains(key))
+        .map(|key| Problem::new(format!("the built-in {name} server ignores {key}")).hint(&hint))
+        .collect();
+    if kind == Builtin::Sql && !server.env.contains_key("MCPSQL_CONNECTION_STRING") {
+        let problem = Problem::new("no database is named, so it looks for demo.db");
+        found.push(problem.hint("Set MCPSQL_CONNECTION_STRING to a path or a connection string."));
+    }
+    found
 }
 
 /// Entries for this home in the agents' user-level configs that can no longer work.

@@ -19,6 +19,27 @@ fn ok(client: &mut Client, tool: &str, arguments: Value) -> Value {
 }
 
 #[test]
+fn a_setting_that_would_be_ignored_or_is_missing_gets_a_warning() {
+    let scratch = Scratch::new("");
+    let warnings = |name, kind, variables: &[&str]| {
+        let mut command = scratch.command(&["mcp", "add", name, "--builtin", kind]);
+        run(command.args(variables.iter().flat_map(|it| ["--env", it])), "").success().stderr
+    };
+    let right = warnings("right", "sql", &["MCPSQL_CONNECTION_STRING=/a.db", "TZ=UTC"]);
+    assert!(!right.contains("warning"), "{right}");
+
+    let at_add = warnings("wrong", "sql", &["DATABASE_URL=/a.db", "MCPSQL_MASKS=*.email"])
+        + &warnings("board", "reasoning", &["mcpreasoning_path=/a"]);
+    for said in [at_add, scratch.run(&["doctor"]).success().stdout] {
+        for key in ["DATABASE_URL", "MCPSQL_MASKS", "mcpreasoning_path"] {
+            assert_contains(&said, &format!("ignores {key}"));
+        }
+        assert_contains(&said, "It reads MCPREASONING_PATH, DATABASE_URL.");
+        assert_eq!(said.matches("no database is named").count(), 1, "{said}");
+    }
+}
+
+#[test]
 fn chinook_is_explored_on_sqlite_and_postgres() {
     let Some(chinook) = shared_path("data/chinook") else { return };
     let script = |name| read_lossy(&chinook.join(name)).trim_start_matches('\u{feff}').to_owned();

@@ -16,6 +16,7 @@ use crate::config::{
 use crate::home::Home;
 use crate::manage::add::{self, missing_variables};
 use crate::manage::packages::{Floating, is_stateful};
+use crate::manage::slips;
 use crate::problem::{Context, Problem, Result};
 use crate::router::Checked;
 use crate::text::program;
@@ -26,7 +27,7 @@ Examples:
   mcpvisor mcp add time -- uvx mcp-server-time
   mcpvisor mcp add files --command npx --args -y @modelcontextprotocol/server-filesystem ~/notes
   mcpvisor mcp add docs --url https://example.com/mcp --header 'Authorization=Bearer TOKEN'
-  mcpvisor mcp add shop --builtin sql --env DATABASE_URL=postgres://localhost/shop";
+  mcpvisor mcp add shop --builtin sql --env MCPSQL_CONNECTION_STRING=$HOME/shop.db";
 
 /// Ours, and unlikely to be meant for the server. `-y` is npx's too.
 const OWN_OPTIONS: [&str; 5] = ["--env", "--header", "--yes", "--no-check", "--builtin"];
@@ -130,6 +131,7 @@ pub fn run(home: &Home, args: Args) -> Outcome {
     }
     remarks.extend(draft.include.map(|it| format!("Agents see {}.", count(it.len(), "tool"))));
     remarks.iter().for_each(output::detail);
+    slips::built_in_settings(server).iter().for_each(output::warn);
     Ok(())
 }
 

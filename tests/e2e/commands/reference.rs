@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use clap::{Command, CommandFactory};
-use mcpvisor::for_tests::{Agent, Cli, Config};
+use mcpvisor::for_tests::{Agent, Builtin, Cli, Config};
 
 use super::*;
 
@@ -101,4 +101,27 @@ fn the_client_reference_names_every_client_and_its_file() {
         // A variable such as CODEX_HOME may have moved it.
         assert!(!file.starts_with("~") || row.contains(file.to_str().unwrap()), "{row}");
     }
+}
+
+#[test]
+fn each_built_in_servers_page_names_its_variables_and_no_other() {
+    for kind in Builtin::ALL {
+        let path = format!("{}/docs/servers/{}.md", env!("CARGO_MANIFEST_DIR"), kind.as_str());
+        let (page, prefix) = (read_lossy(path.as_ref()), format!("MCP{}_", kind.as_str()));
+        let words = page.split(|it: char| !it.is_ascii_uppercase() && it != '_');
+        let named: BTreeSet<_> = words
+            .filter(|word| word.starts_with(&prefix.to_uppercase()) || *word == "DATABASE_URL")
+            .filter(|word| !word.contains("_TEST_"))
+            .collect();
+        assert_eq!(named, kind.variables().iter().copied().collect());
+    }
+}
+
+#[test]
+fn the_examples_of_mcp_add_are_the_references() {
+    let help = Scratch::new("").run(&["mcp", "add", "--help"]).success().stdout;
+    let (_, section) = sections(COMMANDS).find(|it| it.0 == "mcpvisor mcp add NAME").unwrap();
+    let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
+    let examples = section.split("```").nth(1).unwrap().trim_start_matches("sh");
+    assert_contains(&words(&help), &words(examples));
 }
