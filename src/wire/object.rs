@@ -91,7 +91,7 @@ impl Object {
         let start = scanner.at;
         let mut members = Vec::new();
         members_of(bytes, scanner, depth, |inner, key, at| {
-            let key = if bytes[at.clone()] == *key {
+            let key = if std::ptr::eq(&bytes[at.clone()], key) {
                 bytes.slice(at)
             } else {
                 Bytes::copy_from_slice(key)
@@ -191,11 +191,16 @@ fn to_json(value: &(impl Serialize + ?Sized)) -> Bytes {
 /// The text that a JSON string stands for.
 pub(super) fn text_of(json: &[u8]) -> Option<String> {
     match json {
-        [b'"', plain @ .., b'"'] if !plain.contains(&b'\\') => {
+        [b'"', plain @ .., b'"'] if !has_escape(plain) => {
             str::from_utf8(plain).ok().map(Into::into)
         }
         json => serde_json::from_slice(json).ok(),
     }
+}
+
+/// For short text, on which a search costs more to set up than to run.
+fn has_escape(text: &[u8]) -> bool {
+    text.iter().fold(false, |seen, byte| seen | (*byte == b'\\'))
 }
 
 fn decoded(key: &[u8]) -> Option<String> {
@@ -214,7 +219,7 @@ pub(super) fn members_of(
     scanner.object(depth, |inner, at| {
         let written = &bytes[at.clone()];
         let needs_escape = |byte: u8| matches!(byte, b'"' | b'\\' | ..0x20);
-        let unescaped = written.contains(&b'\\').then(|| decoded(written)).flatten();
+        let unescaped = has_escape(written).then(|| decoded(written)).flatten();
         let key = unescaped
             .as_ref()
             .filter(|it| !it.bytes().any(needs_escape))
@@ -235,7 +240,10 @@ pub(super) fn members_of(
 /// Go's JSON parser matches keys without regard to case, and folds two letters beyond ASCII.
 fn routing_key(key: &[u8]) -> Option<usize> {
     let position = |key: &[u8]| {
-        ROUTING_KEYS.iter().position(|routing| routing.as_bytes().eq_ignore_ascii_case(key))
+        let initial = key.first()?.to_ascii_lowercase();
+        ROUTING_KEYS.iter().map(|routing| routing.as_bytes()).position(|routing| {
+            routing.len() == key.len() && routing[0] == initial && routing.eq_ignore_ascii_case(key)
+        })
     };
     if key.is_ascii() {
         return position(key);

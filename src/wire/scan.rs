@@ -185,11 +185,47 @@ impl<'a> Scanner<'a> {
 }
 
 /// How many leading bytes are neither a quote, a backslash nor a control character.
+#[inline]
 fn plain_prefix(bytes: &[u8]) -> usize {
+    // Most strings are keys and names, which end within a few words.
+    for (index, word) in bytes.as_chunks::<8>().0.iter().take(4).enumerate() {
+        let found = special_bytes(u64::from_le_bytes(*word));
+        if found != 0 {
+            return 8 * index + found.trailing_zeros() as usize / 8;
+        }
+    }
+    long_plain_prefix(bytes)
+}
+
+/// The top bit of each special byte. Only the lowest is sure, since a borrow may set others.
+fn special_bytes(word: u64) -> u64 {
+    let each = |byte: u8| u64::from_le_bytes([byte; 8]);
+    let below = |word: u64, limit: u8| word.wrapping_sub(each(limit)) & !word & each(0x80);
+    below(word ^ each(b'"'), 1) | below(word ^ each(b'\\'), 1) | below(word, 0x20)
+}
+
+fn long_plain_prefix(bytes: &[u8]) -> usize {
     let special = |byte: u8| (byte == b'"') | (byte == b'\\') | (byte < 0x20);
     // The fold has no early exit, so the compiler turns each block into vector instructions.
     let (blocks, _) = bytes.as_chunks::<32>();
     let plain = |block: &&[u8; 32]| !block.iter().fold(false, |seen, &byte| seen | special(byte));
     let skipped = 32 * blocks.iter().take_while(plain).count();
     skipped + bytes[skipped..].iter().take_while(|&&byte| !special(byte)).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::plain_prefix;
+
+    #[test]
+    fn every_byte_is_judged_alike_at_every_place_in_a_string() {
+        for byte in 0..=u8::MAX {
+            let is_special = matches!(byte, b'"' | b'\\' | ..0x20);
+            for (at, filler) in (0..75).flat_map(|at| [b' ', b'#', b']', 0xa2].map(|it| (at, it))) {
+                let mut text = [filler; 75];
+                text[at] = byte;
+                assert_eq!(plain_prefix(&text), if is_special { at } else { 75 }, "{byte} at {at}");
+            }
+        }
+    }
 }
