@@ -42,10 +42,17 @@ struct Unknown {
     failure: Option<Failure>,
 }
 
+struct Deferred {
+    request: Request,
+    /// A list or a handshake has none: it goes ahead without the servers that are late.
+    deadline: Option<Instant>,
+    _bytes: Charge,
+}
+
 #[derive(Default)]
 pub struct Discovery {
     unknown: BTreeMap<Arc<str>, Unknown>,
-    requests: Vec<(Request, Charge)>,
+    requests: Vec<Deferred>,
     tickets: Vec<(Ticket, View)>,
     wake_at: Option<Instant>,
     /// Something has changed that the waiting may depend on.
@@ -107,17 +114,16 @@ impl Discovery {
     }
 
     pub fn forget(&mut self, client: ClientId) {
-        self.requests.retain(|(request, _)| request.client != client);
+        self.requests.retain(|it| it.request.client != client);
     }
 
     pub fn forget_request(&mut self, client: ClientId, id: &Id) {
-        self.requests.retain(|(request, _)| request.client != client || request.id != *id);
+        self.requests.retain(|it| it.request.client != client || it.request.id != *id);
     }
 
     pub fn is_handshake(&self, client: ClientId, id: &Id) -> bool {
-        self.requests
-            .iter()
-            .any(|(it, _)| it.client == client && it.id == *id && it.method == "initialize")
+        let mut requests = self.requests.iter().map(|it| &it.request);
+        requests.any(|it| it.client == client && it.id == *id && it.method == "initialize")
     }
 }
 
@@ -127,7 +133,38 @@ impl Router {
         if !self.budget.budget_allows(size) && request.method != "initialize" {
             return self.fail(&request, &buffers_full());
         }
-        self.discovery.requests.push((request, self.budget.share().charge(size)));
+        let names_an_item =
+            matches!(&*request.method, "tools/call" | "prompts/get" | "completion/complete");
+        let deadline = names_an_item.then(|| self.now + self.longest_wait());
+        if let Some(deadline) = deadline
+            && self.discovery.wake_at.is_none_or(|at| at <= self.now || deadline < at)
+        {
+            self.wake_discovery_at(deadline);
+        }
+        let bytes = self.budget.share().charge(size);
+        self.discovery.requests.push(Deferred { request, deadline, _bytes: bytes });
+    }
+
+    /// What a call to a known server may wait for its start, for the slowest of those unknown.
+    fn longest_wait(&self) -> Duration {
+        let servers = self.discovery.unknown.keys().filter_map(|name| self.servers.get(name));
+        let waits =
+            servers.map(|it| it.server.timing).map(|it| it.call_timeout + it.startup_timeout);
+        waits.fold(LIST_WAIT, Duration::max)
+    }
+
+    /// A request that must wait again keeps the deadline that it had.
+    fn dispatch_again(&mut self, Deferred { request, deadline, .. }: Deferred) {
+        let waiting = self.discovery.requests.len();
+        self.dispatch(request);
+        let Some(again) = self.discovery.requests.get_mut(waiting) else { return };
+        again.deadline = deadline;
+        if deadline.is_some_and(|at| at <= self.now) {
+            let late = self.discovery.requests.remove(waiting);
+            let message = "the server was not listed in time; the call was not run";
+            let hint = "`mcpvisor status` shows which servers are still starting or stopping.";
+            self.fail(&late.request, &Failure::new(Code::Timeout, message, hint));
+        }
     }
 
     pub(super) fn list_tools_for(&mut self, ticket: Ticket, view: View) {
@@ -236,9 +273,9 @@ impl Router {
                 self.mark(instance);
             }
         }
-        for (request, _) in std::mem::take(&mut self.discovery.requests) {
-            if self.clients.contains_key(&request.client) {
-                self.dispatch(request);
+        for deferred in std::mem::take(&mut self.discovery.requests) {
+            if self.clients.contains_key(&deferred.request.client) {
+                self.dispatch_again(deferred);
             }
         }
         for (ticket, view) in std::mem::take(&mut self.discovery.tickets) {
@@ -256,7 +293,13 @@ impl Router {
             };
             [stage, unknown.since + GREETING_WAIT, unknown.since + LIST_WAIT]
         });
-        let Some(next) = times.filter(|time| *time > self.now).min() else { return };
+        let deadlines = self.discovery.requests.iter().filter_map(|it| it.deadline);
+        if let Some(next) = times.chain(deadlines).filter(|time| *time > self.now).min() {
+            self.wake_discovery_at(next);
+        }
+    }
+
+    fn wake_discovery_at(&mut self, next: Instant) {
         if let Some(armed) = self.discovery.wake_at.replace(next) {
             self.timers.remove(&(armed, Timer::Discovery));
         }

@@ -19,6 +19,8 @@ use crate::config::{Config, Secrets};
 use crate::wire::{Incoming, Message};
 
 const STEPS: usize = 600;
+/// In these, a call waits for the first list of a server whose stopped child does not end.
+const RARE_SEEDS: [u64; 2] = [507, 1697];
 const SECRET: &str = "hunter2-secret";
 const SERVERS: [&str; 5] = ["old", "new", "fragile", "mine", "always"];
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -208,8 +210,9 @@ fn payload(marker: u64) -> String {
 fn the_promises_hold_whatever_happens() {
     let seeds = std::env::var("SIMULATION_SEEDS").ok();
     let (first, end) = seeds.as_deref().and_then(|it| it.split_once("..")).unwrap_or(("0", "150"));
+    let rare = RARE_SEEDS.into_iter().filter(|_| seeds.is_none());
     let mut seen = BTreeMap::<String, u64>::new();
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in (first.parse().unwrap()..end.parse().unwrap()).chain(rare) {
         let run = catch_unwind(AssertUnwindSafe(|| {
             let mut world = World::new(seed);
             (0..STEPS).for_each(|_| world.step());
